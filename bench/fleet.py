@@ -60,7 +60,8 @@ def write_table(files_a_commit: int, rows_a_file: int) -> str:
 def await_checks(db: Connection) -> None:
     """Asks seldom and cheaply, so as to leave the cores to the sweep."""
     is_due = """SELECT EXISTS (SELECT FROM fabric_private.watch WHERE next_check_at <= now())
-                    OR EXISTS (SELECT FROM fabric_private.source WHERE listed_at IS NULL)"""
+                    OR EXISTS (SELECT FROM fabric_private.source
+                               WHERE listed_at <= listing_asked_at)"""
     deadline = time.monotonic() + 1800
     while scalar(db, is_due):
         if time.monotonic() > deadline:
@@ -146,6 +147,11 @@ def add_history(db: Connection) -> None:
                anomaly_type
         FROM generate_series({checks}, 1, -1) ago,
              LATERAL (SELECT * FROM fabric_private.watch WHERE ago > 0 OFFSET 0) w;
+
+        INSERT INTO fabric_private.fleet_record
+        SELECT server_name, recorded_at - ago * interval '1 day', table_count, file_count + ago % 7,
+               file_size_bytes, physical_row_count, deleted_row_count
+        FROM generate_series(80, 1, -1) ago, fabric_private.fleet_record;
 
         CREATE TEMPORARY VIEW day AS
         SELECT now() - ago * interval '1 day' AS began_at,

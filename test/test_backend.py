@@ -10,7 +10,7 @@ import psycopg
 import pytest
 
 from emulator.faults import Fault
-from support.cluster import REPOSITORY, rows, scalar, staged_server
+from support.cluster import PG_CONFIG, REPOSITORY, rows, scalar, staged_server
 from support.fleet import make_table
 from support.jobs import job_in_state
 from support.waiting import wait_for
@@ -31,7 +31,7 @@ def signals(process, field):
 
 
 def test_exported_symbols_are_prefixed():
-    staged_server()
+    staged_server(PG_CONFIG)
     command = ["nm", "-D", "--defined-only", "-j", REPOSITORY / "pg_fabric.so"]
     symbols = subprocess.check_output(command, text=True).split()
     assert "_PG_init" in symbols

@@ -19,7 +19,7 @@ from support.written_tables import overwritten
 
 pytestmark = pytest.mark.usefixtures("no_jvm")
 
-KEPT = ["policies", "holds", "budgets", "health_history", "fleet", "jobs", "alerts"]
+KEPT = ["policies", "holds", "budgets", "health_history", "fleet", "fleet_history", "jobs", "alerts"]
 CHANGING = {"status", "next_check_at", "used_cu_hours"}
 
 
@@ -66,7 +66,7 @@ def restore(cluster, database, target, form="plain"):
     if form == "plain":
         cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "--file", dump, target)
     else:
-        cluster.run("pg_restore", "--exit-on-error", "--dbname", target, dump)
+        cluster.run("pg_restore", "--exit-on-error", "--jobs=4", "--dbname", target, dump)
     return cluster.connect(target)
 
 
@@ -109,6 +109,42 @@ def test_dump_and_restore(fabric, lakehouse, cluster, database, sales, target, f
         assert fleet(copy)["later"] == "healthy"
 
 
+def test_tables_load_in_any_order_beside_preloaded_workers(fabric, lakehouse, make_cluster):
+    """`pg_restore --jobs` picks an order by size. Here each comes before those it refers to."""
+    cluster = make_cluster({"fabric.databases": "copy"}, preload=True)
+    cluster.create_database("app")
+    with cluster.connect("app") as db:
+        create_server(db, fabric, lakehouse)
+        populate(fabric, lakehouse, db)
+        before = stored(db)
+        tables = scalar(db, "SELECT max(extconfig::regclass[]::text[]) FROM pg_extension")
+        cluster.run("pg_dump", "--format=custom", "--file=dump", "app")
+    cluster.drop_database("app")
+
+    def load(*options):
+        cluster.run("pg_restore", "--exit-on-error", "--dbname=copy", *options, "dump")
+
+    cluster.create_database("copy", extension=False)
+    load("--schema-only")
+    fabric.traffic.requests.clear()
+    names = [each.removeprefix("fabric_private.") for each in reversed(tables)]
+    for name in names:
+        if name != "origin":
+            load("--data-only", f"--table={name}")
+
+    # The workers take a turn, with a listing due, while nothing yet says that this is a copy.
+    cluster.run("psql", "-Xc", "UPDATE fabric_private.source SET listed_at = '-infinity'", "copy")
+    cluster.restart()
+    with cluster.connect("copy") as copy:
+        idle = """SELECT count(*) FROM fabric.worker_status JOIN pg_stat_activity USING (pid)
+                  WHERE state = 'idle' AND started_at > pg_postmaster_start_time()"""
+        wait_for(lambda: scalar(copy, idle) == 2)
+        assert fabric.requests() == []
+        load("--data-only", "--table=origin")
+        assert stored(copy) == before
+        assert_paused_until_resumed(fabric, copy)
+
+
 def test_copy_without_policies_is_paused_too(fabric, lakehouse, cluster, database, sales, target):
     """Its pg_cron schedule would otherwise act."""
     make_table(lakehouse, "small", 20)
@@ -141,7 +177,7 @@ def test_every_table_and_sequence_is_dumped_unless_it_must_not_be(db):
         SELECT array_agg(relname::text ORDER BY relname) FROM pg_class c, pg_extension e
         WHERE relnamespace::regnamespace::text LIKE 'fabric%' AND relkind IN ('r', 'p', 'S')
           AND extname = 'pg_fabric' AND c.oid <> ALL (extconfig)"""
-    assert scalar(db, undumped) == ["deferral", "heartbeat", "installation"]
+    assert scalar(db, undumped) == ["activation", "deferral", "heartbeat", "installation"]
 
 
 def programs(config):
@@ -156,9 +192,9 @@ def programs(config):
 
 
 def test_pg_upgrade_mid_job(fabric, lakehouse, make_cluster):
-    config = os.environ.get("PGF_UPGRADE_TO", PG_CONFIG)
+    old_config = os.environ.get("PGF_UPGRADE_FROM", PG_CONFIG)
     settings = {"fabric.databases": "app"}
-    old = make_cluster(settings, preload=True)
+    old = make_cluster(settings, preload=True, config=old_config)
     old.create_database("app")
     with old.connect("app") as db:
         create_server(db, fabric, lakehouse)
@@ -170,8 +206,8 @@ def test_pg_upgrade_mid_job(fabric, lakehouse, make_cluster):
         has_checksums = scalar(db, "SHOW data_checksums") == "on"
     old.stop()
 
-    new = Cluster(settings, preload=True, server=staged_server(config))
-    binaries = programs(config)
+    new = Cluster(settings, preload=True)
+    binaries = programs(PG_CONFIG)
     if not has_checksums:
         old.run("pg_checksums", "--enable", "--no-sync", old.data_folder)
     initdb = ["-k", "-N", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-U", "postgres"]
@@ -179,7 +215,7 @@ def test_pg_upgrade_mid_job(fabric, lakehouse, make_cluster):
     fabric.traffic.requests.clear()
     new.run(
         binaries / "pg_upgrade",
-        *("--no-sync", "-b", programs(PG_CONFIG), "-B", binaries),
+        *("--no-sync", "-b", programs(old_config), "-B", binaries),
         *("-d", old.data_folder, "-D", new.data_folder),
     )
     assert fabric.requests() == [], "a worker ran during the upgrade"

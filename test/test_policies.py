@@ -8,8 +8,9 @@ import pytest
 from emulator.faults import Fault
 from support.cluster import rows, scalar
 from support.delta_logs import add
+from support.engines import create_engine_server
 from support.fleet import fleet, make_table, pass_time, sweep
-from support.jobs import worker_pids
+from support.jobs import job, job_in_state, worker_pids
 from support.servers import create_mapping, create_server
 from support.waiting import wait_for
 
@@ -78,6 +79,55 @@ def test_new_tables_are_picked_up_and_dropped_ones_retired(fabric, lakehouse, db
     shutil.rmtree(lakehouse.table_folder("Old"))
     sweep(db)
     assert fleet(db) == {"1-20 3": "healthy"}
+
+
+def test_run_due_during_a_listing_finds_a_table_that_is_newer(fabric, lakehouse, sales):
+    make_table(lakehouse, "Old")
+    watch(sales)
+
+    def lists_dbo(request):
+        return request.query.get("directory", "").endswith("Tables/dbo")
+
+    # The sweeper has listed the schemas, and waits for the tables of the only one.
+    slow = fabric.inject(Fault("GET", "", when=lists_dbo, hang=True))
+    sales.execute("SELECT fabric.run_due(everything => true)")
+    wait_for(lambda: slow.hits)
+    make_table(lakehouse, "New", schema="gold")
+    sales.execute("SELECT fabric.run_due(everything => true)")
+    slow.hang = False
+    wait_for(lambda: fleet(sales) == {"Old": "healthy", "New": "healthy"}, timeout=20)
+
+
+def test_fleet_history_has_each_days_last_totals(lakehouse, sales):
+    make_table(lakehouse, "Same", 3)
+    make_table(lakehouse, "Broken").path(1).write_text("{")
+    growing = make_table(lakehouse, "Growing")
+    watch(sales)
+    pass_time(sales, "1 day")
+    for version in (1, 2):
+        growing.commit(version, [add(f"more-{version}.parquet")])
+        sweep(sales)
+    totals = "SELECT table_count, file_count FROM fabric.fleet_history ORDER BY day"
+    assert sales.execute(totals).fetchall() == [(2, 4), (2, 6)]
+
+
+@pytest.mark.parametrize("engine", ["livy", "maintenance_job"])
+def test_compute_of_a_dropped_server_counts_until_fabric_would_end_it(
+    fabric, lakehouse, db, no_jvm, engine
+):
+    make_table(lakehouse, "Small", 20)
+    create_engine_server(db, fabric, lakehouse, engine)
+    fabric.livy.script.hold_statements = True
+    db.execute("SELECT fabric.set_policy('Small')")
+    job_id = wait_for(lambda: scalar(db, "SELECT min(job_id) FROM fabric.jobs"))
+    job_in_state(db, job_id, "running")
+    db.execute("DROP SERVER sales CASCADE")
+    wait_for(lambda: job(db, job_id)["error"])
+    budget = "SELECT sessions, round(used_cu_hours / 8 * 60) AS minutes FROM fabric.budgets"
+    assert rows(db, budget) == [{"sessions": 1, "minutes": 0}]
+
+    pass_time(db, "3 hours")
+    assert rows(db, budget) == [{"sessions": 0, "minutes": 20}]
 
 
 def test_failed_listing_never_means_no_tables(fabric, lakehouse, sales, connect):

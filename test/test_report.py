@@ -4,9 +4,11 @@ from html.parser import HTMLParser
 
 import pytest
 
-from support.cluster import scalar
+from support.cluster import rows, scalar
 from support.fleet import make_table, pass_time, sweep
+from support.jobs import job_in_state
 from support.servers import create_server
+from support.waiting import wait_for
 
 MARKUP = """<img src=x onerror=alert(1)>"' onclick="a &lt; <!-- %s %1$s é"""
 CLOSING = "</small></td></table></style><script>alert(1)</script>"
@@ -84,7 +86,33 @@ def test_it_shows_the_worst_first_without_asking_fabric(fabric, lakehouse, sales
     ]
     assert "1,221 files" in page.texts
     assert page.tags.count("polyline") == 4  # two tables' trends, and the fleet's two
-    assert "0.0 CU-hours used, against 0.1" in page.text
+    assert page.texts.count("407") == 1  # the top of the trend of files
+    assert "0.0 CU-hours used, against 0.0" in page.text
+
+
+def test_savings_claim_little_for_idle_tables_and_no_more_than_was_spent(
+    fabric, lakehouse, sales, no_jvm
+):
+    for name in ("A", "B", "Idle"):
+        make_table(lakehouse, name, 20)
+    sales.execute("SELECT fabric.set_policy('*.*.*', optimize => false)")
+    nightly_seconds = "SELECT nightly_cu_hours / 8 * 3600 FROM fabric.savings ORDER BY day LIMIT 1"
+    assert scalar(sales, nightly_seconds) == pytest.approx(1.5)
+
+    for name in ("A", "B"):
+        job_id = scalar(sales, "SELECT job_id FROM fabric.optimize(%s)", name)
+        job_in_state(sales, job_id, "succeeded")
+    wait_for(lambda: not rows(sales, "TABLE fabric_private.open_session"))
+    rewrites = """
+        UPDATE fabric_private.watch SET watched_since = 'yesterday';
+        UPDATE fabric_private.job SET outcome = 'improved', submitted_at = 'yesterday',
+            finished_at = timestamptz 'yesterday' + '1 minute';
+        UPDATE fabric_private.session SET ready_at = 'yesterday',
+            closed_at = timestamptz 'yesterday' + '{} s'::interval
+                                                  / (SELECT count(*) FROM fabric_private.session)"""
+    for billed, expected in ((300, 120.5), (70, 70.5)):
+        sales.execute(rewrites.format(billed))
+        assert scalar(sales, nightly_seconds) == pytest.approx(expected)
 
 
 def test_hostile_names_reasons_and_errors_stay_text(fabric, lakehouse, db):

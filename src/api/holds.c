@@ -12,6 +12,7 @@
 #include "api/rows.h"
 #include "common/text.h"
 #include "maintenance/holds.h"
+#include "maintenance/worker.h"
 
 #define LONGEST_NAME_BYTES 500
 
@@ -54,6 +55,7 @@ pgf_sql_add_hold(PG_FUNCTION_ARGS)
 				hold.version < 0 ? errmsg("version must not be negative")
 								 : errmsg("a hold takes version or as_of, not both"),
 				errhint("fabric.table_history() lists the versions and their times."));
+	pgf_wake_at_commit(PGF_SWEEPER); /* which warns before the version expires */
 	PG_RETURN_INT64(pgf_add_hold(table, &hold));
 }
 

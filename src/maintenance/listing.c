@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "common/try.h"
 #include "fabric/discovery.h"
 #include "fabric/onelake.h"
@@ -46,7 +48,7 @@ list_endpoint(PgfListing *listing)
 PgfListing
 pgf_list_lakehouse(const PgfServer *server)
 {
-	PgfListing listing = {server, pgf_capacity_id(server)};
+	PgfListing listing = {server, GetCurrentTimestamp(), pgf_capacity_id(server)};
 	ErrorData *error = pgf_try(list_onelake, &listing);
 
 	if (error == NULL)
@@ -97,7 +99,8 @@ pgf_record_listing(const char *source_id, const PgfListing *listing)
 	bool began = pgf_transaction_begin();
 
 	pgf_note_lakehouse(listing->server, listing->capacity_id);
-	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::json, $3)",
-			  source_id, json, listing->error);
+	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::timestamptz,"
+			  " $3::json, $4)",
+			  source_id, pgf_time_argument(listing->started_at), json, listing->error);
 	pgf_transaction_end(began);
 }

@@ -5,11 +5,14 @@
 #ifndef PGF_LISTING_H
 #define PGF_LISTING_H
 
+#include "datatype/timestamp.h"
+
 #include "fabric/server.h"
 
 typedef struct PgfListing
 {
 	const PgfServer *server;
+	TimestampTz started_at;
 	const char *capacity_id;
 	List *tables;	   /* of PgfListedTable, none with an error */
 	const char *error; /* why there may be more, or NULL */

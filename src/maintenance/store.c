@@ -16,6 +16,7 @@
 #include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "maintenance/store.h"
 
@@ -219,4 +220,10 @@ const char *
 pgf_bool_argument(bool value)
 {
 	return value ? "t" : "f";
+}
+
+const char *
+pgf_time_argument(TimestampTz time)
+{
+	return pstrdup(timestamptz_to_str(time));
 }

@@ -5,6 +5,7 @@
 #ifndef PGF_STORE_H
 #define PGF_STORE_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
 #include "common/compat.h"
@@ -37,6 +38,7 @@ extern bool pgf_field_bool(const PgfRecord *record, const char *column);
 /* As arguments.  A negative count is null. */
 extern const char *pgf_count_argument(int64 count);
 extern const char *pgf_bool_argument(bool value);
+extern const char *pgf_time_argument(TimestampTz time);
 
 /*
  * Brackets other catalog work that may run in a worker: opens a transaction if none is

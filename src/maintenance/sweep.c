@@ -204,7 +204,7 @@ judge_layout(Visit *visit)
 		put_count(json, "snapshot_version", visit->version);
 		if (visit->written_ms >= 0)
 			put_text(json, "written_at",
-					 timestamptz_to_str(pgf_timestamp(visit->written_ms)));
+					 pgf_time_argument(pgf_timestamp(visit->written_ms)));
 	}
 
 	consider(visit, "layout");
@@ -364,7 +364,7 @@ read_logs(const PgfServer *server, Oid role, List *due)
 void
 pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 {
-	const char *started_at = pstrdup(timestamptz_to_str(GetCurrentTimestamp()));
+	const char *started_at = pgf_time_argument(GetCurrentTimestamp());
 	Visit *visits = read_logs(server, role, due);
 	int64 turn_ends = pgf_clock_ms() + TURN_MS;
 	MemoryContext caller = CurrentMemoryContext;

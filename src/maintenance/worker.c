@@ -202,6 +202,9 @@ pgf_wake_at_commit(PgfWorker worker)
 {
 	static bool registered;
 
+	pgf_store("INSERT INTO fabric_private.activation"
+			  " SELECT oid FROM fabric_private.this_database"
+			  " WHERE NOT EXISTS (TABLE fabric_private.activation)");
 	if (!registered)
 		RegisterXactCallback(at_transaction_end, NULL);
 	registered = true;
@@ -319,9 +322,7 @@ beat(PgfWorker kind)
 	pgf_store("INSERT INTO fabric_private.heartbeat VALUES ($1, $2::timestamptz, now())"
 			  " ON CONFLICT (worker) DO UPDATE"
 			  " SET started_at = excluded.started_at, seen_at = excluded.seen_at",
-			  workers[kind].name, pstrdup(timestamptz_to_str(MyStartTimestamp)));
-	pgf_store("UPDATE fabric_private.installation SET database_oid = d.oid"
-			  " FROM fabric_private.this_database d WHERE database_oid IS NULL");
+			  workers[kind].name, pgf_time_argument(MyStartTimestamp));
 	beat_at = pgf_clock_ms() + HEARTBEAT_MS;
 }
 
@@ -341,7 +342,8 @@ take_turn(void *assignment)
 	if (pgf_store_is_ready())
 	{
 		beat(kind);
-		wait_ms = workers[kind].turn();
+		if (pgf_store("TABLE fabric_private.activation") != NIL)
+			wait_ms = workers[kind].turn();
 	}
 	else if (OidIsValid(((const Assignment *) assignment)->database_oid))
 		proc_exit(0); /* the extension was dropped, and a call can start us again */

@@ -18,7 +18,7 @@ extern void pgf_register_workers(const char *databases);
 
 /*
  * When the current transaction commits, wakes this worker and starts any that is
- * missing.
+ * missing.  A database's workers do nothing before its first such call.  Can throw.
  */
 extern void pgf_wake_at_commit(PgfWorker worker);
 

@@ -1,9 +1,14 @@
 
+/*
+ * No table of ours has a foreign key: a parallel pg_restore loads an extension's tables in any
+ * order, with their constraints already in place.  Rows that others refer to are never deleted,
+ * but for those of "policy", "watch" and "session".
+ */
+
 -- This row is not dumped, so a restored copy is another installation: it neither touches
 -- the original's Spark sessions nor acts on its policies.
 CREATE TABLE fabric_private.installation (
     installation_id uuid NOT NULL DEFAULT gen_random_uuid(),
-    database_oid oid,  -- once a worker has run; until then the database is a harmless template
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row)
 );
 
@@ -11,6 +16,15 @@ INSERT INTO fabric_private.installation DEFAULT VALUES;
 
 CREATE VIEW fabric_private.this_database AS
 SELECT oid FROM pg_database WHERE datname = current_database();
+
+/*
+ * The database in which a call first asked something of the workers.  Until then they rest, as
+ * a restore may be filling the tables, and the database is a harmless template.  It has no key,
+ * so that two first calls do not wait for each other.
+ */
+CREATE TABLE fabric_private.activation (
+    database_oid oid NOT NULL
+);
 
 -- What starts the name of everything that this database leaves in Fabric.
 CREATE FUNCTION fabric_private.name_prefix() RETURNS text

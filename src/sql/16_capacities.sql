@@ -17,7 +17,7 @@ CREATE TABLE fabric_private.deferral (
 -- Known once a policy or a budget concerns it.  Its row is locked to change what is watched.
 CREATE TABLE fabric_private.lakehouse (
     lakehouse_id uuid PRIMARY KEY,
-    capacity_id uuid NOT NULL REFERENCES fabric_private.capacity
+    capacity_id uuid NOT NULL
 );
 
 -- A null server stands for all.
@@ -45,7 +45,9 @@ SELECT pg_extension_config_dump('fabric_private.origin', '');
 CREATE VIEW fabric_private.is_restored_copy AS
 SELECT EXISTS (SELECT FROM fabric_private.origin o, fabric_private.installation i
                WHERE o.installation_id <> i.installation_id
-                  OR i.database_oid <> (TABLE fabric_private.this_database));
+               UNION ALL
+               SELECT FROM fabric_private.activation
+               WHERE database_oid <> (TABLE fabric_private.this_database));
 
 CREATE VIEW fabric_private.effective_pause AS
 SELECT server_name, format('paused by %s', role_name) || coalesce(': ' || reason, '') AS reason

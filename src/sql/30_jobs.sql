@@ -17,7 +17,7 @@
  */
 CREATE TABLE fabric_private.job (
     job_id bigserial PRIMARY KEY,
-    table_id bigint NOT NULL REFERENCES fabric_private.lake_table,
+    table_id bigint NOT NULL,
     table_name text NOT NULL,
     server_name text NOT NULL,
     role_name text NOT NULL,
@@ -51,6 +51,7 @@ CREATE TABLE fabric_private.job (
     queued_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     started_at timestamptz,
     submitted_at timestamptz,
+    seen_at timestamptz,                     -- its last step without an error
     finished_at timestamptz,
     next_step_at timestamptz NOT NULL DEFAULT clock_timestamp(),
 
@@ -59,6 +60,7 @@ CREATE TABLE fabric_private.job (
 
 CREATE INDEX job_of_table ON fabric_private.job (table_id, job_id);
 CREATE INDEX job_live ON fabric_private.job (table_id, job_id) WHERE finished_at IS NULL;
+CREATE INDEX job_of_session ON fabric_private.job (session_id);
 CREATE INDEX job_of_instance ON fabric_private.job (remote_id) WHERE item_id IS NOT NULL;
 CREATE UNIQUE INDEX job_one_at_a_time ON fabric_private.job (table_id)
     WHERE finished_at IS NULL AND state <> 'queued';
@@ -233,6 +235,7 @@ BEGIN ATOMIC
         state = coalesce(postpone_job.state, j.state),
         detail = coalesce(postpone_job.detail, j.detail),
         error = postpone_job.error,
+        seen_at = CASE WHEN postpone_job.error IS NULL THEN clock_timestamp() ELSE seen_at END,
         setbacks = CASE WHEN postpone_job.error IS NULL THEN 0 ELSE setbacks + 1 END
     WHERE j.job_id = postpone_job.job_id AND j.finished_at IS NULL;
 END;

@@ -1,7 +1,7 @@
 
 -- What Spark knew of a table's columns after its last analyze job.
 CREATE TABLE fabric_private.column_analysis (
-    table_id bigint REFERENCES fabric_private.lake_table,
+    table_id bigint,
     physical_name text COLLATE "C",
     delta_id text NOT NULL,  -- tells the table from a later one of the same name
     version bigint NOT NULL,

@@ -2,7 +2,7 @@
 -- A hold binds every server on its lakehouse.  The names only say who made it, and where.
 CREATE TABLE fabric_private.hold (
     hold_id bigserial PRIMARY KEY,
-    table_id bigint NOT NULL REFERENCES fabric_private.lake_table,
+    table_id bigint NOT NULL,
     table_name text NOT NULL,
     server_name text NOT NULL,
     role_name text NOT NULL,

@@ -5,8 +5,9 @@ CREATE TABLE fabric_private.source (
     server_name text NOT NULL,
     role_name text NOT NULL,
     workspace_id uuid NOT NULL,
-    lakehouse_id uuid NOT NULL REFERENCES fabric_private.lakehouse,
-    listed_at timestamptz,
+    lakehouse_id uuid NOT NULL,
+    listed_at timestamptz NOT NULL DEFAULT '-infinity',  -- when its latest listing began
+    listing_asked_at timestamptz NOT NULL DEFAULT '-infinity',
     swept_at timestamptz,
     listing_error text,  -- some schema could not be listed
     error text,          -- nothing could be done
@@ -17,7 +18,7 @@ CREATE TABLE fabric_private.source (
 
 CREATE TABLE fabric_private.policy (
     policy_id bigserial PRIMARY KEY,
-    source_id bigint NOT NULL REFERENCES fabric_private.source,
+    source_id bigint NOT NULL,
     pattern text NOT NULL UNIQUE,
     schema_part text NOT NULL,
     schema_is_wild boolean NOT NULL,

@@ -1,7 +1,7 @@
 
 -- A table that a policy has matched, and what its last check found.
 CREATE TABLE fabric_private.watch (
-    table_id bigint PRIMARY KEY REFERENCES fabric_private.lake_table,
+    table_id bigint PRIMARY KEY,
     policy_id bigint,  -- null once it is dropped, or no policy matches it
     server_name text NOT NULL,
     table_name text NOT NULL,
@@ -47,9 +47,22 @@ CREATE TABLE fabric_private.health_record (
 CREATE INDEX health_record_of_table ON fabric_private.health_record (table_id, checked_at);
 CREATE INDEX health_record_by_age ON fabric_private.health_record (checked_at);
 
+-- Each server's totals after the last check of a day, so that no trend has to read the above.
+CREATE TABLE fabric_private.fleet_record (
+    server_name text NOT NULL,
+    recorded_at timestamptz NOT NULL,
+    table_count bigint NOT NULL,
+    file_count bigint,
+    file_size_bytes bigint,
+    physical_row_count bigint,
+    deleted_row_count bigint
+);
+
+CREATE INDEX fleet_record_by_age ON fabric_private.fleet_record (recorded_at);
+
 -- Work that a check found worth doing.  It becomes a job when its turn comes.
 CREATE TABLE fabric_private.proposal (
-    table_id bigint REFERENCES fabric_private.watch ON DELETE CASCADE,
+    table_id bigint,
     kind text CHECK (kind IN ('layout', 'statistics', 'vacuum')),
     action text NOT NULL,
     options jsonb NOT NULL,
@@ -67,6 +80,7 @@ CREATE TABLE fabric_private.proposal (
 
 SELECT pg_extension_config_dump('fabric_private.watch', '');
 SELECT pg_extension_config_dump('fabric_private.health_record', '');
+SELECT pg_extension_config_dump('fabric_private.fleet_record', '');
 SELECT pg_extension_config_dump('fabric_private.proposal', '');
 
 -- An exact table name outranks an exact schema, then more letters, then a newer policy.
@@ -162,17 +176,19 @@ $$;
 
 /*
  * Takes in a source's listing, a JSON array of listed_table.  Only that source's own tables
- * are retired, since another identity may see more, and only if the listing is whole.
+ * are retired, since another identity may see more, and only if the listing is whole and no
+ * later one has overtaken it.
  */
-CREATE FUNCTION fabric_private.record_listing(source_id bigint, listing json, error text)
-RETURNS void
+CREATE FUNCTION fabric_private.record_listing(
+    source_id bigint, started_at timestamptz, listing json, error text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     tables fabric_private.listed_table[] := ARRAY(
         SELECT l FROM json_populate_recordset(NULL::fabric_private.listed_table, listing) l);
     origin fabric_private.source;
 BEGIN
-    UPDATE fabric_private.source s SET listed_at = now(), listing_error = record_listing.error
+    UPDATE fabric_private.source s
+    SET listed_at = greatest(listed_at, started_at), listing_error = record_listing.error
     WHERE s.source_id = record_listing.source_id
     RETURNING * INTO origin;
 
@@ -188,7 +204,7 @@ BEGIN
 
     WITH retired AS (
         UPDATE fabric_private.watch SET policy_id = NULL, retired_at = now()
-        WHERE record_listing.error IS NULL
+        WHERE record_listing.error IS NULL AND started_at = origin.listed_at
           AND table_id IN (
               SELECT table_id
               FROM fabric_private.watch JOIN fabric_private.policy p USING (policy_id)

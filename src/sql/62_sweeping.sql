@@ -1,7 +1,7 @@
 
 -- How the recent jobs of a table have gone, whoever asked for them.
 CREATE TABLE fabric_private.track_record (
-    table_id bigint REFERENCES fabric_private.lake_table,
+    table_id bigint,
     kind text,
     ended_at timestamptz NOT NULL,
     ran_at timestamptz,  -- the same, but for jobs that their policy called off
@@ -76,7 +76,7 @@ LEFT JOIN fabric_private.track_record v ON v.table_id = w.table_id AND v.kind = 
 CREATE VIEW fabric_private.pending_sweep AS
 WITH listing AS (
     SELECT source_id,
-           CASE WHEN s.failures > 0 OR s.listed_at IS NULL THEN '-infinity'
+           CASE WHEN s.failures > 0 OR s.listed_at <= s.listing_asked_at THEN '-infinity'
                 ELSE s.listed_at + min(p.check_every) END AS due_at
     FROM fabric_private.source s
     JOIN fabric_private.policy p USING (source_id)
@@ -137,15 +137,15 @@ BEGIN ATOMIC
     SELECT FROM fabric_private.lakehouse JOIN fabric_private.source s USING (lakehouse_id)
     WHERE everything AND s.server_name = make_due.server_name FOR NO KEY UPDATE OF lakehouse;
 
-    UPDATE fabric_private.source s SET listed_at = NULL, retry_at = NULL
+    UPDATE fabric_private.source s SET listing_asked_at = clock_timestamp(), retry_at = NULL
     WHERE everything AND s.server_name = make_due.server_name;
 
-    UPDATE fabric_private.watch w SET next_check_at = now()
+    UPDATE fabric_private.watch w SET next_check_at = clock_timestamp()
     WHERE everything AND w.server_name = make_due.server_name AND w.policy_id IS NOT NULL;
 
     SELECT count(*)
     FROM fabric_private.pending_check c JOIN fabric_private.source s USING (source_id)
-    WHERE s.server_name = make_due.server_name AND c.due_at <= now();
+    WHERE s.server_name = make_due.server_name AND c.due_at <= clock_timestamp();
 END;
 
 CREATE FUNCTION fabric_private.resume(server_name text) RETURNS void
@@ -164,9 +164,33 @@ BEGIN ATOMIC
     WHERE resume.server_name IS NULL
       AND installation_id NOT IN (SELECT installation_id FROM fabric_private.installation);
 
-    UPDATE fabric_private.installation SET database_oid = d.oid
+    UPDATE fabric_private.activation SET database_oid = d.oid
     FROM fabric_private.this_database d
     WHERE resume.server_name IS NULL AND database_oid <> d.oid;
+END;
+
+-- A table's log may claim any figure, and must not make a sum overflow.
+CREATE FUNCTION fabric_private.bigint_or_null(number numeric) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN number <= 9223372036854775807 THEN number END;
+
+-- Leaves out the servers that are failing, whose figures may no longer be true.
+CREATE FUNCTION fabric_private.record_totals(checked_lakehouse uuid) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    DELETE FROM fabric_private.fleet_record WHERE recorded_at >= date_trunc('day', now(), 'UTC');
+
+    INSERT INTO fabric_private.fleet_record
+    SELECT server_name, now(), count(*),
+           fabric_private.bigint_or_null(sum(file_count)),
+           fabric_private.bigint_or_null(sum(file_size_bytes)),
+           fabric_private.bigint_or_null(sum(physical_row_count)),
+           fabric_private.bigint_or_null(sum(deleted_row_count))
+    FROM fabric_private.watch
+    WHERE file_count IS NOT NULL AND policy_id IN (
+        SELECT policy_id FROM fabric_private.policy JOIN fabric_private.source USING (source_id)
+        WHERE error IS NULL OR lakehouse_id = checked_lakehouse)
+    GROUP BY server_name;
 END;
 
 /*
@@ -236,6 +260,8 @@ BEGIN ATOMIC
     )
     DELETE FROM fabric_private.proposal
     WHERE (table_id, kind) IN (SELECT table_id, unnest(kinds) FROM checked EXCEPT TABLE proposed);
+
+    SELECT fabric_private.record_totals(record_checks.lakehouse_id);
 END;
 
 -- Returns whether there may be more to delete.
@@ -252,6 +278,7 @@ BEGIN
     DELETE FROM fabric_private.session WHERE closed_at < horizon;
     DELETE FROM fabric_private.alert WHERE resolved_at < horizon;
     DELETE FROM fabric_private.watch WHERE retired_at < horizon;
+    DELETE FROM fabric_private.fleet_record WHERE recorded_at < horizon;
 
     DELETE FROM fabric_private.health_record
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM fabric_private.health_record

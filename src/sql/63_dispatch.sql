@@ -1,16 +1,27 @@
 
 CREATE INDEX job_billed_alone ON fabric_private.job (table_id) WHERE engine <> 'livy';
 
+-- Fabric ends an idle session by itself.  So compute that we have lost sight of, say because
+-- its server was dropped, is taken to end this long afterwards.
+CREATE FUNCTION fabric_private.idle_timeout() RETURNS interval
+    LANGUAGE sql IMMUTABLE RETURN interval '20 minutes';
+
 -- Spark time that our work has been billed for.  An open session counts, busy or not.
 CREATE VIEW fabric_private.compute_use AS
 SELECT u.server_name, l.capacity_id, u.began_at, u.ended_at, coalesce(c.session_cu, 8) AS session_cu
 FROM (SELECT server_name, lakehouse_id, ready_at AS began_at,
-             coalesce(closed_at, statement_timestamp()) AS ended_at
-      FROM fabric_private.session
+             -- Most are too short for their jobs to be worth looking up.
+             CASE WHEN closed_at < ready_at + fabric_private.idle_timeout() THEN closed_at
+                  ELSE least(closed_at, statement_timestamp(), fabric_private.idle_timeout() + (
+                      SELECT greatest(s.ready_at, max(j.submitted_at), max(j.seen_at))
+                      FROM fabric_private.job j WHERE j.session_id = s.session_id))
+             END AS ended_at
+      FROM fabric_private.session s
       WHERE ready_at IS NOT NULL
       UNION ALL
       SELECT j.server_name, t.lakehouse_id, j.submitted_at,
-             coalesce(j.finished_at, statement_timestamp())
+             least(j.finished_at, statement_timestamp(),
+                   fabric_private.idle_timeout() + greatest(j.submitted_at, j.seen_at))
       FROM fabric_private.job j
       JOIN fabric_private.lake_table t USING (table_id)
       WHERE j.engine <> 'livy' AND j.submitted_at IS NOT NULL) u
@@ -28,7 +39,8 @@ CREATE FUNCTION fabric_private.command_time() RETURNS interval
 -- A lane that cannot reach Fabric holds no session, and must not keep others from one.
 CREATE VIEW fabric_private.busy_lane AS
 SELECT l.capacity_id, j.lane,
-       bool_or(j.setbacks = 0 OR j.submitted_at IS NOT NULL) AS has_session,
+       bool_or(j.setbacks = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
+               > statement_timestamp() - fabric_private.idle_timeout()) AS has_session,
        bool_or(j.state <> 'queued' OR j.next_step_at <= statement_timestamp()) AS is_taken,
        sum(j.estimated_cu_hours) AS promised_cu_hours
 FROM fabric_private.live_job j

@@ -74,6 +74,15 @@ WHERE w.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_pri
 COMMENT ON VIEW fabric.health_history IS
     'each check that found a change, and each table''s first check of a day (UTC)';
 
+CREATE VIEW fabric.fleet_history WITH (security_barrier) AS
+SELECT server_name, (recorded_at AT TIME ZONE 'UTC')::date AS day, table_count, file_count,
+       file_size_bytes, physical_row_count, deleted_row_count
+FROM fabric_private.fleet_record
+WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
+
+COMMENT ON VIEW fabric.fleet_history IS 'each server''s totals after the last check of a day (UTC)';
+COMMENT ON COLUMN fabric.fleet_history.table_count IS 'tables under a policy whose files are known';
+
 CREATE VIEW fabric.budgets WITH (security_barrier) AS
 SELECT c.capacity_id::text, c.cu_hours_per_day, c.used_cu_hours, c.max_sessions, c.sessions,
        c.session_cu, c.deferred_until
@@ -85,6 +94,10 @@ WHERE (TABLE fabric_private.sees_all) OR c.capacity_id IN (
 
 COMMENT ON VIEW fabric.budgets IS 'each capacity''s limits, and how much of them is in use';
 COMMENT ON COLUMN fabric.budgets.used_cu_hours IS 'estimated, over the last 24 hours';
+
+-- An OPTIMIZE that finds nothing to do.  We never send one, so cannot time it, and err low.
+CREATE FUNCTION fabric_private.needless_command_time() RETURNS interval
+    LANGUAGE sql IMMUTABLE RETURN interval '0.5 seconds';
 
 CREATE VIEW fabric.savings WITH (security_barrier) AS
 WITH recent AS (
@@ -110,7 +123,7 @@ WITH recent AS (
     JOIN recent ON day BETWEEN first_day AND last_day
     GROUP BY 1, 2
 ), rewritten AS (
-    SELECT server_name, day, sum(longest - fabric_private.command_time()) AS extra_time
+    SELECT server_name, day, count(*) AS table_count, sum(longest) AS duration
     FROM (SELECT server_name, (submitted_at AT TIME ZONE 'UTC')::date AS day,
                  max(finished_at - submitted_at) AS longest
           FROM fabric_private.job
@@ -123,15 +136,19 @@ WITH recent AS (
 SELECT server_name, day, w.table_count, coalesce(u.sessions, 0) AS sessions,
        e.used_cu_hours, e.nightly_cu_hours, e.nightly_cu_hours - e.used_cu_hours AS saved_cu_hours,
        format('Estimates. A session uses %s CU while open. Nightly means one OPTIMIZE of each table '
-              'in a shared session: as long as our longest rewrite of it that day, or else %s seconds.',
-              w.session_cu, extract(epoch FROM fabric_private.command_time())::integer) AS assumptions
+              'in a shared session: the rewrites that we made that day, and %s seconds for each '
+              'other table.',
+              w.session_cu, date_part('epoch', fabric_private.needless_command_time())) AS assumptions
 FROM watched w
 LEFT JOIN used u USING (server_name, day)
 LEFT JOIN rewritten r USING (server_name, day)
 CROSS JOIN LATERAL (
     SELECT coalesce(u.cu_hours, 0),
-           fabric_private.cu_hours(w.table_count * fabric_private.command_time()
-                                   + coalesce(r.extra_time, '0'), w.session_cu)
+           -- Rewrites that ran side by side are worth no more than their sessions.
+           least(fabric_private.cu_hours(coalesce(r.duration, '0'), w.session_cu),
+                 coalesce(u.cu_hours, 0))
+           + fabric_private.cu_hours(greatest(w.table_count - coalesce(r.table_count, 0), 0)
+                                     * fabric_private.needless_command_time(), w.session_cu)
 ) e (used_cu_hours, nightly_cu_hours)
 WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
@@ -166,12 +183,13 @@ COMMENT ON VIEW fabric.worker_status IS 'this database''s two background workers
 COMMENT ON COLUMN fabric.worker_status.status IS 'running, stuck, dead or not_started';
 
 GRANT SELECT ON
-    fabric.policies, fabric.fleet, fabric.fleet_file_sizes, fabric.health_history, fabric.budgets,
-    fabric.savings, fabric.worker_status
+    fabric.policies, fabric.fleet, fabric.fleet_file_sizes, fabric.fleet_history,
+    fabric.health_history, fabric.budgets, fabric.savings, fabric.worker_status
 TO fabric_reader;
 
 -- A view's functions run as its reader.  These touch no table.
 GRANT EXECUTE ON FUNCTION
     fabric_private.cu_hours, fabric_private.command_time, fabric_private.in_allowed_hours,
-    fabric_private.lane, fabric_private.matches, fabric_private.worker_pid
+    fabric_private.idle_timeout, fabric_private.lane, fabric_private.matches,
+    fabric_private.needless_command_time, fabric_private.worker_pid
 TO fabric_reader;

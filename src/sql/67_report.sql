@@ -182,17 +182,15 @@ BEGIN ATOMIC
           FROM fabric.fleet_file_sizes GROUP BY bin, size_range) b;
 END;
 
--- Means, since not every table is checked every day.  A busy table counts once.
+-- Means, since tables come and go, and a failing server's are left out.
 CREATE FUNCTION fabric_private.report_trends() RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH daily AS (
-        SELECT day, avg(files)::numeric AS files, avg(deleted_rows)::numeric AS deleted_rows
-        FROM (SELECT date_bin('1 day', checked_at, '2000-01-01 UTC') AS day,
-                     avg(file_count::float8) AS files, avg(deleted_row_count::float8) AS deleted_rows
-              FROM fabric.health_history
-              WHERE checked_at >= date_trunc('day', now(), 'UTC') - interval '720 hours'
-              GROUP BY 1, table_name) each_table
+        SELECT day, sum(file_count) / sum(table_count) AS files,
+               sum(deleted_row_count) / sum(table_count) AS deleted_rows
+        FROM fabric.fleet_history
+        WHERE day >= (now() AT TIME ZONE 'UTC')::date - 30
         GROUP BY day
     )
     SELECT string_agg(section, '' ORDER BY place)
@@ -201,9 +199,8 @@ BEGIN ATOMIC
              SELECT fabric_private.html_section(
                  title, 'daily mean for a table',
                  fabric_private.html_axes(
-                     fabric_private.html_line(array_agg(day), array_agg(height)),
-                     fabric_private.html_number(max(height)),
-                     (min(day) AT TIME ZONE 'UTC')::date, (max(day) AT TIME ZONE 'UTC')::date),
+                     fabric_private.html_line(array_agg(day::timestamptz), array_agg(height)),
+                     fabric_private.html_number(max(height)), min(day), max(day)),
                  'A trend needs two days of checks.')
              FROM (SELECT day, (ARRAY[files, deleted_rows])[place] FROM daily) d (day, height)
          ) s (section);
@@ -314,9 +311,9 @@ td .sizes div { background: var(--page) }
 td em, td .sizes span { display: none }
 $$;
 
--- Compiling its queries would take longer than running them, and the trends have many groups.
+-- Compiling its queries would take longer than running them.
 CREATE FUNCTION fabric.report() RETURNS text
-    LANGUAGE sql STABLE SET jit = off SET work_mem = '64MB'
+    LANGUAGE sql STABLE SET jit = off
     RETURN concat(
         E'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n',
         '<meta http-equiv="Content-Security-Policy" ',

@@ -7,6 +7,7 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import socket
 import subprocess
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from psycopg.rows import TupleRow, dict_row
 
 from support import sanitizers
 from support.folders import locked, public_folder
+from support.waiting import wait_for
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PG_CONFIG = os.environ.get("PG_CONFIG", "pg_config")
@@ -124,7 +126,7 @@ def _copy_sources(folder: Path) -> None:
 
 
 @cache
-def staged_server(config: str = PG_CONFIG) -> Path:
+def staged_server(config: str) -> Path:
     """Build the extension into a private installation; return its `postgres`."""
     # Conda's builds ignore where their executable is, but an environment is itself private.
     bindir = pg_config("bindir", config)
@@ -158,8 +160,10 @@ class Cluster:
         *,
         preload: bool = False,
         environment: Mapping[str, str] | None = None,
+        config: str = PG_CONFIG,
         server: Path | None = None,
     ) -> None:
+        self.config = config
         self.server = server
         self.environment = {"PATH": os.defpath, **(environment or {})}
         self.folder = public_folder("cluster")
@@ -189,7 +193,7 @@ class Cluster:
     def run(self, program: str | Path, *arguments: str | Path) -> str:
         """Run one of PostgreSQL's programs as the cluster's owner, and return its output."""
         result = subprocess.run(
-            [pg_config("bindir") / program, *arguments],
+            [pg_config("bindir", self.config) / program, *arguments],
             cwd=self.folder,
             env=self.environment | self.client_variables(),
             user=_OWNER.pw_uid if _OWNER else None,
@@ -212,7 +216,7 @@ class Cluster:
                 for name, value in self.settings.items()
             )
         )
-        server = self.server or staged_server()
+        server = self.server or staged_server(self.config)
         try:
             self._pg_ctl("start", "-p", server, "-l", self.log_file)
         except CommandError as error:
@@ -222,6 +226,18 @@ class Cluster:
         """Stop if running. The mode "immediate" is a crash."""
         if (self.data_folder / "postmaster.pid").exists():
             self._pg_ctl("stop", "-m", mode)
+
+    def kill(self) -> None:
+        """SIGKILL the postmaster. Returns once its children have noticed, and exited."""
+        pid_file = self.data_folder / "postmaster.pid"
+        postmaster = int(pid_file.read_text().split()[0])
+        with self.connect() as connection:
+            children = [row[0] for row in connection.execute("SELECT pid FROM pg_stat_activity")]
+        os.kill(postmaster, signal.SIGKILL)
+        left = [Path(f"/proc/{pid}/cwd") for pid in (postmaster, *children)]  # a zombie has none
+        wait_for(lambda: not any(map(Path.exists, left)), "the server's processes to exit", 10)
+        pid_file.unlink()
+        (self.folder / ".s.PGSQL.5432.lock").unlink()
 
     def restart(self, settings: Mapping[str, object] | None = None, mode: str = "fast") -> None:
         self.stop(mode)

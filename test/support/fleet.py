@@ -29,7 +29,8 @@ def sweep(connection: Connection) -> None:
         JOIN fabric_private.policy USING (source_id)
         LEFT JOIN fabric_private.watch w USING (policy_id)
         WHERE NOT coalesce(s.swept_at > %s AND (s.error IS NOT NULL OR s.failures = 0
-              AND s.listed_at IS NOT NULL AND (w.table_id IS NULL OR w.checked_at > %s)), false)"""
+              AND s.listed_at > s.listing_asked_at
+              AND (w.table_id IS NULL OR w.checked_at > %s)), false)"""
     wait_for(lambda: scalar(connection, unfinished, started, started) == 0, "the sweep")
 
 
