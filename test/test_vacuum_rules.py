@@ -109,10 +109,8 @@ def test_a_shortcut_is_refused(sales, lakehouse):
     bronze = lakehouse.workspace.add_lakehouse("Bronze")
     overwritten(bronze.table_folder("source"))
     lakehouse.add_shortcut("Tables/dbo/t", bronze, "Tables/dbo/source")
-    for call in ("vacuum('t')", "add_hold('t', 'x')"):
+    for call in ("vacuum('t')", "add_hold('t', 'x')", "set_retention('t', '30 days')"):
         assert "shortcut" in refusal(sales, call)
-    with pytest.raises(psycopg.errors.WrongObjectType, match="shortcut"):
-        sales.execute("SELECT fabric.set_retention('t', '30 days')")
     assert "shortcut" in blocked_by(sales)
 
 
@@ -326,6 +324,23 @@ def test_no_job_sets_off_the_cleanup_of_a_held_log(
     else:
         assert "clean up the log of version" in job_in_state(sales, job, "failed")["error"]
         assert not fabric.livy.sessions
+
+
+def test_no_job_sets_off_the_cleanup_of_a_renamed_tables_log(sales, folder):
+    WrittenTable(folder).commit(40, add("a")).commit(1, add("b"))
+    sales.execute("SELECT fabric.add_hold('t', 'audit', 0)")
+    folder.rename(folder.with_name("u"))
+    job = queue(sales, "write_checkpoint('u')")
+    assert "clean up the log of version" in job_in_state(sales, job, "failed")["error"]
+
+
+def test_a_property_in_another_letter_case_is_not_sparks(sales, folder):
+    table = WrittenTable(folder, {"delta.CHECKPOINTINTERVAL": "1000"}).commit(40, add("a"))
+    for _ in range(9):
+        table.commit(1)
+    sales.execute("SELECT fabric.add_hold('t', 'audit', 0)")
+    job = queue(sales, "vacuum('t')")
+    assert "clean up the log of version" in job_in_state(sales, job, "failed")["error"]
 
 
 def test_a_vacuum_does_not_overtake_a_raise_of_the_retention(sales, table):

@@ -4,8 +4,6 @@
  */
 #include "delta/action.h"
 
-#include <strings.h>
-
 PgfSlice
 pgf_delta_map_get(PgfDeltaMap map, const char *key)
 {
@@ -27,11 +25,5 @@ pgf_delta_names_contain(PgfDeltaNames names, const char *name)
 const char *
 pgf_delta_property(const PgfDeltaMetadata *metadata, const char *key)
 {
-	const PgfDeltaMap *map = &metadata->configuration;
-	const char *value = pgf_delta_map_get(*map, key).data;
-
-	for (size_t i = 0; !value && i < map->count; i++)
-		if (strcasecmp(map->pairs[i].key.data, key) == 0)
-			value = map->pairs[i].value.data;
-	return value;
+	return pgf_delta_map_get(metadata->configuration, key).data;
 }

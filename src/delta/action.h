@@ -120,7 +120,10 @@ extern PgfSlice pgf_delta_map_get(PgfDeltaMap map, const char *key);
 
 extern bool pgf_delta_names_contain(PgfDeltaNames names, const char *name);
 
-/* A table property, or NULL. As in Spark, the letter case of the key is free. */
+/*
+ * A table property, or NULL. Spark repairs the letter case of a key that it writes, but
+ * reads only the exact one.
+ */
 extern const char *pgf_delta_property(const PgfDeltaMetadata *metadata,
 									  const char *key);
 

@@ -76,14 +76,23 @@ pgf_delta_parse_duration(const char *text, int64_t *duration)
 	return true;
 }
 
-/* Spark repairs the letter case of a key that it writes, but not of one it reads. */
+static bool
+is_set_in_any_case(PgfDeltaMap properties, const char *key)
+{
+	for (size_t i = 0; i < properties.count; i++)
+		if (strcasecmp(properties.pairs[i].key.data, key) == 0)
+			return true;
+	return false;
+}
+
+/* A key in another letter case shows a wish that Spark's default would override. */
 static bool
 read_duration(const PgfDeltaMetadata *metadata, const char *key, int64_t *duration,
 			  PgfReadError *error)
 {
-	const char *value = pgf_delta_map_get(metadata->configuration, key).data;
+	const char *value = pgf_delta_property(metadata, key);
 
-	if (!value && pgf_delta_property(metadata, key))
+	if (!value && is_set_in_any_case(metadata->configuration, key))
 		return pgf_read_fail(error, PGF_READ_CORRUPT,
 							 "property \"%s\" is set in another letter case, which "
 							 "Spark ignores",
@@ -115,7 +124,7 @@ bool
 pgf_delta_property_is(const PgfDeltaMetadata *metadata, const char *key,
 					  const char *value)
 {
-	const char *actual = pgf_delta_map_get(metadata->configuration, key).data;
+	const char *actual = pgf_delta_property(metadata, key);
 
 	return actual && strcasecmp(actual, value) == 0;
 }

@@ -118,9 +118,8 @@ pgf_path_has_name(PgfSlice path, const char *wanted)
 bool
 pgf_metadata_is_hidden(const PgfDeltaMetadata *metadata)
 {
-	const char *formats = pgf_delta_map_get(metadata->configuration,
-											"delta.universalFormat.enabledFormats")
-							  .data;
+	const char *formats =
+		pgf_delta_property(metadata, "delta.universalFormat.enabledFormats");
 
 	return formats && strstr(formats, "iceberg");
 }

@@ -361,5 +361,6 @@ pgf_refuse_maintenance(const PgfTable *table, const char *reason)
 {
 	if (reason != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot maintain table \"%s\": %s", table->label, reason));
+				errmsg("cannot maintain table \"%s\": %s", table->label, reason),
+				errhint("Maintain it where it is owned."));
 }

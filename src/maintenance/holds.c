@@ -211,10 +211,49 @@ checkpoint_caused(const PgfJob *job, PgfTableLog *log)
 	return ahead <= COMMITS_A_JOB ? latest + ahead : -1;
 }
 
+typedef struct Opening
+{
+	const PgfTable *table;
+	PgfTableLog *log;
+} Opening;
+
+static void
+open_snapshot(void *argument)
+{
+	Opening *opening = argument;
+
+	opening->log = pgf_table_log_open(opening->table);
+	pgf_table_log_snapshot(opening->log);
+}
+
+/*
+ * Any hold in the lakehouse may be on this table under an earlier name, which only its
+ * log can tell.  A log that we cannot read stops the job only if that is possible.
+ */
+static PgfTableLog *
+log_if_maybe_held(const PgfTable *table)
+{
+	List *holds = pgf_store(
+		"SELECT DISTINCT schema_name, relation_name, delta_id FROM fabric_private.hold"
+		" JOIN fabric_private.lake_table USING (table_id)"
+		" WHERE lakehouse_id = $1::uuid",
+		pgf_lakehouse(table->server)->id);
+	Opening opening = {table};
+	ErrorData *error = holds != NIL ? pgf_try(open_snapshot, &opening) : NULL;
+	ListCell *cell;
+
+	if (error == NULL)
+		return opening.log;
+	foreach (cell, holds)
+		if (pgf_is_held(table) || has_moved(table->server, lfirst(cell)))
+			ReThrowError(error);
+	return NULL;
+}
+
 void
 pgf_refuse_log_cleanup(const PgfJob *job)
 {
-	PgfTableLog *log = pgf_is_held(job->table) ? pgf_table_log_open(job->table) : NULL;
+	PgfTableLog *log = log_if_maybe_held(job->table);
 	int64 checkpoint = log ? checkpoint_caused(job, log) : -1;
 	const int64_t *times;
 	int64 retention_ms;

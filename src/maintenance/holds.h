@@ -32,7 +32,7 @@ extern bool pgf_is_held(const PgfTable *table);
 
 /*
  * Spark cleans up a log after each checkpoint.  Raises an error if this job could cause
- * one that costs a held version.  Reads no log if the table has no hold.
+ * one that costs a held version.  Reads no log if the lakehouse has no hold.
  */
 extern void pgf_refuse_log_cleanup(const PgfJob *job);
 
