@@ -11,6 +11,7 @@ from emulator.faults import Fault
 from emulator.samples import add_samples
 from emulator.tokens import POWER_BI
 from support.cluster import scalar
+from support.fleet import make_table
 from support.jobs import job, job_in_state, sessions_closed, worker_pids
 from support.servers import create_mapping, create_server
 from support.waiting import wait_for
@@ -293,3 +294,15 @@ def test_wait_ends_at_its_timeout_and_at_statement_timeout(fabric, sales):
     assert time.monotonic() - started < 1.2
     sales.execute("RESET statement_timeout")
     assert job(sales, job_id)["finished_at"] is None
+
+
+def test_reason_for_a_slow_start_is_shown(fabric, lakehouse, sales, no_jvm):
+    reason = "no compatible starter pool exists"
+    fabric.livy.script.tags = {"FallbackReasons": "Mismatch", "FallbackMessages": reason}
+    fabric.livy.script.hold_start = True
+    make_table(lakehouse, "Small", 20)
+    job_id = scalar(sales, "SELECT job_id FROM fabric.optimize('Small')")
+    wait_for(lambda: reason in (job(sales, job_id)["detail"] or ""))
+
+    fabric.livy.script.hold_start = False
+    assert job_in_state(sales, job_id, "succeeded")["pool_fallback"] == reason

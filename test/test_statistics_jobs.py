@@ -152,7 +152,8 @@ def test_settings_reach_the_session_and_follow_the_option(fabric, lakehouse, db)
 
     def look_and_change(statement):
         keys = [*SETTINGS, partitions]
-        statement.code += f"print({{key: spark.conf.get(key, None) for key in {keys}}})"
+        look = f"print({{key: spark.conf.get(key, None) for key in {keys}}})"
+        statement.code = statement.code.replace("by_sql=True):\n", f"by_sql=True):\n  {look}\n")
         if changes:
             db.execute(f"ALTER SERVER sales OPTIONS ({changes.pop(0)})")
 
@@ -164,7 +165,7 @@ def test_settings_reach_the_session_and_follow_the_option(fabric, lakehouse, db)
     job_in_state(db, last, "succeeded")
 
     [session] = fabric.livy.sessions
-    seen = [each.output["data"]["text/plain"].splitlines()[-1] for each in session.statements]
+    seen = [each.output["data"]["text/plain"].splitlines()[0] for each in session.statements]
     unset = dict.fromkeys(SETTINGS)
     assert [ast.literal_eval(line) for line in seen] == [
         SETTINGS | {partitions: "3"},

@@ -9,11 +9,9 @@
 #include "fabric/livy.h"
 #include "fabric/quote.h"
 #include "fabric/rest.h"
-#include "fabric/spark_settings.h"
 
 #define SESSIONS_A_PAGE 100
 #define MAX_SESSION_PAGES 100
-#define RESULT_TAG "pg_fabric result: "
 
 static const char *const live_states[] = {"idle", "busy", "running", NULL};
 static const char *const ended_states[] = {
@@ -97,6 +95,15 @@ pgf_livy_create(PgfLivySession *session)
 			   psprintf("{\"name\":%s}", pgf_json_literal(session->name)));
 }
 
+static const char *
+pool_fallback(const PgfJson *tags)
+{
+	const char *explanation = pgf_json_member_string(tags, "FallbackMessages");
+
+	return pgf_readable(explanation ? explanation
+									: pgf_json_member_string(tags, "FallbackReasons"));
+}
+
 PgfLivyStatus
 pgf_livy_session_status(const PgfLivySession *session)
 {
@@ -124,9 +131,10 @@ pgf_livy_session_status(const PgfLivySession *session)
 	}
 
 	state = livy_state ? livy_state : state;
-	return (PgfLivyStatus){is_among(state, live_states) ? PGF_LIVY_READY
-														: PGF_LIVY_WAITING,
-						   pgf_readable(state)};
+	return (PgfLivyStatus){
+		is_among(state, live_states) ? PGF_LIVY_READY : PGF_LIVY_WAITING,
+		pgf_readable(state),
+		.pool_fallback = pool_fallback(pgf_json_member(answer, "tags"))};
 }
 
 void
@@ -211,23 +219,10 @@ pgf_livy_sessions(const PgfLivySession *like, const char *prefix)
 	return sessions;
 }
 
-static char *
-marker_line(const char *marker)
-{
-	return psprintf("# %s\n", marker);
-}
-
-/*
- * The result is printed as one line, because Livy silently cuts a table at 1,000 rows.
- */
 const char *
-pgf_livy_submit(const PgfLivySession *session, const char *marker, const char *script)
+pgf_livy_submit(const PgfLivySession *session, const List *scripts)
 {
-	const char *code =
-		psprintf("%s%simport json\nresult = None\n%s\n"
-				 "print(\"" RESULT_TAG "\" + json.dumps(result))\n",
-				 marker_line(marker),
-				 pgf_spark_settings_script(session->server->spark_settings), script);
+	const char *code = pgf_statement_code(scripts, session->server->spark_settings);
 
 	return create(
 		session->server, "submit a Spark statement",
@@ -239,7 +234,6 @@ const char *
 pgf_livy_find(const PgfLivySession *session, const char *marker)
 {
 	const char *purpose = "list Spark statements";
-	const char *line = marker_line(marker);
 	const PgfJson *statements = pgf_json_member(
 		pgf_rest_get(session->server, purpose, session_path(session, "/statements")),
 		"statements");
@@ -255,7 +249,7 @@ pgf_livy_find(const PgfLivySession *session, const char *marker)
 		/* Without its code we could not say that a statement is not ours. */
 		if (code == NULL)
 			pgf_unexpected_answer(session->server, purpose, false);
-		if (strncmp(code, line, strlen(line)) == 0)
+		if (pgf_statement_has(code, marker))
 			return id_of(statement);
 	}
 	return NULL;
@@ -279,32 +273,18 @@ describe_failure(const PgfJson *output)
 	return pgf_readable(text.data);
 }
 
-static const PgfJson *
-printed_result(const PgfJson *output)
+static PgfLivyStatus
+reported_status(const PgfJson *report)
 {
-	const PgfJson *printed =
-		pgf_json_member(pgf_json_member(output, "data"), "text/plain");
-	const char *text = pgf_json_string(printed);
-	const char *tag = text ? strstr(text, RESULT_TAG) : NULL;
-	const char *problem;
-	PgfJson *wrapped;
-
-	/* Some deployments give the text as an array of lines. */
-	for (size_t i = 0; tag == NULL && i < pgf_json_length(printed); i++)
-		if ((text = pgf_json_string(pgf_json_element(printed, i))) != NULL)
-			tag = strstr(text, RESULT_TAG);
-	if (tag == NULL)
-		return NULL;
-
-	tag += strlen(RESULT_TAG);
-	text = psprintf("[%.*s]", (int) strcspn(tag, "\n"), tag);
-	wrapped = pgf_json_parse(text, strlen(text), &problem);
-	pgf_release_with_context(pgf_json_free, wrapped);
-	return pgf_json_element(wrapped, 0);
+	if (pgf_json_member(report, "ename") != NULL)
+		return (PgfLivyStatus){PGF_LIVY_FAILED, describe_failure(report)};
+	return (PgfLivyStatus){PGF_LIVY_READY, "available",
+						   pgf_json_member(report, "result")};
 }
 
 PgfLivyStatus
-pgf_livy_statement_status(const PgfLivySession *session, const char *statement_id)
+pgf_livy_statement_status(const PgfLivySession *session, const char *statement_id,
+						  const char *marker)
 {
 	const PgfJson *answer = get_if_there(session, "ask about a Spark statement",
 										 statement_path(session, statement_id, ""));
@@ -318,7 +298,7 @@ pgf_livy_statement_status(const PgfLivySession *session, const char *statement_i
 
 	/* A statement that failed is "available" too. */
 	if (is(state, "available") && is(pgf_json_member_string(output, "status"), "ok"))
-		return (PgfLivyStatus){PGF_LIVY_READY, "available", printed_result(output)};
+		return reported_status(pgf_statement_report(output, marker));
 	if (is(state, "available") || is(state, "error"))
 		return (PgfLivyStatus){PGF_LIVY_FAILED, describe_failure(output)};
 	return (PgfLivyStatus){PGF_LIVY_WAITING, pgf_readable(state)};

@@ -8,7 +8,7 @@
 #define PGF_LIVY_H
 
 #include "fabric/server.h"
-#include "net/json.h"
+#include "fabric/statement.h"
 
 /* The ids are spelled out, since a server's options can change under a session. */
 typedef struct PgfLivySession
@@ -34,6 +34,7 @@ typedef struct PgfLivyStatus
 	PgfLivyState state;
 	const char *message;   /* Livy's word for the state, or the cause of a failure */
 	const PgfJson *result; /* what a statement's script left in "result", or NULL */
+	const char *pool_fallback; /* why a session is not from a starter pool, or NULL */
 } PgfLivyStatus;
 
 /* Sets session->id.  After PGF_ERRCODE_ANSWER_LOST, look for it by name. */
@@ -52,14 +53,16 @@ extern bool pgf_livy_delete(const PgfLivySession *session);
 /* The live PgfLivySessions of like's lakehouse whose names start with the prefix. */
 extern List *pgf_livy_sessions(const PgfLivySession *like, const char *prefix);
 
-/* Runs PySpark, as PgfCommand.script describes.  Returns the statement's id. */
-extern const char *pgf_livy_submit(const PgfLivySession *session, const char *marker,
-								   const char *script);
+/* Runs a list of PgfScript as one statement, and returns its id. */
+extern const char *pgf_livy_submit(const PgfLivySession *session, const List *scripts);
 
-/* The id of the statement that was submitted with this marker, or NULL. */
+/* The id of the statement that has the script with this marker, or NULL. */
 extern const char *pgf_livy_find(const PgfLivySession *session, const char *marker);
+
+/* Once the statement has ended, this tells of the script with that marker. */
 extern PgfLivyStatus pgf_livy_statement_status(const PgfLivySession *session,
-											   const char *statement_id);
+											   const char *statement_id,
+											   const char *marker);
 extern void pgf_livy_cancel(const PgfLivySession *session, const char *statement_id);
 
 #endif

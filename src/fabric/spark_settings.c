@@ -12,8 +12,6 @@
 #include "utils/formatting.h"
 
 #include "common/text.h"
-#include "fabric/quote.h"
-#include "fabric/spark.h"
 #include "fabric/spark_settings.h"
 
 #define SEPARATORS ",;\r\n"
@@ -140,27 +138,18 @@ pgf_parse_spark_settings(const char *text)
 	return settings;
 }
 
-/* RESET would forget a value that the workspace gave the session after it started. */
 char *
-pgf_spark_settings_script(const List *settings)
+pgf_spark_settings_literal(const List *settings)
 {
-	StringInfoData script;
+	StringInfoData members;
 	ListCell *cell;
 
-	initStringInfo(&script);
-	appendStringInfoString(
-		&script,
-		"for key, value in globals().get(\"replaced_settings\", {}).items():\n"
-		"    spark.conf.unset(key) if value is None else spark.conf.set(key, value)\n"
-		"replaced_settings = {}\n");
+	initStringInfo(&members);
 	foreach (cell, settings)
 	{
 		const Setting *setting = lfirst(cell);
-		const char *key = pgf_json_literal(setting->key->name);
 
-		appendStringInfo(
-			&script, "replaced_settings[%s] = spark.conf.get(%s, None)\n%s\n", key, key,
-			pgf_spark_sql(psprintf("SET %s=%s", setting->key->name, setting->value)));
+		appendStringInfo(&members, "'%s': '%s', ", setting->key->name, setting->value);
 	}
-	return script.data;
+	return psprintf("{%s}", members.data);
 }

@@ -12,11 +12,7 @@
  */
 extern List *pgf_parse_spark_settings(const char *text);
 
-/*
- * PySpark to put before each statement, even with no settings: it first undoes those of
- * the session's previous statement, since the option may have changed.  A statement may
- * add a key and its old value to the dict "replaced_settings", to have it undone too.
- */
-extern char *pgf_spark_settings_script(const List *settings);
+/* As a Python dictionary. */
+extern char *pgf_spark_settings_literal(const List *settings);
 
 #endif

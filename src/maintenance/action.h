@@ -14,7 +14,7 @@ typedef struct PgfCommand
 	/* If set, nothing is submitted, and the job ends with this as its detail. */
 	const char *needless;
 
-	/* PySpark that may leave something fit for json.dumps() in "result". */
+	/* PySpark, as PgfScript.code describes. */
 	const char *script;
 
 	/*

@@ -27,7 +27,9 @@ livy_recall(const PgfJob *job)
 static const char *
 livy_submit(const PgfJob *job, const PgfCommand *command)
 {
-	return pgf_livy_submit(pgf_session_of(job), job->marker, command->script);
+	PgfScript script = {job->marker, command->script};
+
+	return pgf_livy_submit(pgf_session_of(job), list_make1(&script));
 }
 
 static bool
@@ -74,7 +76,7 @@ livy_search(const PgfJob *job, const char **remote_id)
 typedef struct Poll
 {
 	const PgfLivySession *session;
-	const char *statement_id;
+	const PgfJob *job;
 	PgfLivyStatus status;
 } Poll;
 
@@ -84,13 +86,14 @@ ask_statement(void *argument)
 	Poll *poll = argument;
 
 	if (poll->session != NULL)
-		poll->status = pgf_livy_statement_status(poll->session, poll->statement_id);
+		poll->status = pgf_livy_statement_status(poll->session, poll->job->remote_id,
+												 poll->job->marker);
 }
 
 static void
 livy_poll(const PgfJob *job, PgfRun *run)
 {
-	Poll poll = {pgf_session_of(job), job->remote_id, {.state = PGF_LIVY_MISSING}};
+	Poll poll = {pgf_session_of(job), job, {.state = PGF_LIVY_MISSING}};
 	ErrorData *error = pgf_worker_try(ask_statement, &poll);
 	PgfLivyState state = poll.status.state;
 	const char *fate = NULL;

@@ -79,22 +79,11 @@ vorder_setting(const PgfSubject *subject, PgfVorder vorder)
 static const char *
 script(const PgfJob *job, const char *vorder, const char *sql)
 {
-	return psprintf("settings = {\n"
+	return psprintf("with settings(spark, {\n"
 					"    \"spark.databricks.delta.commitInfo.userMetadata\": %s,\n"
 					"    \"spark.microsoft.delta.optimize.fast.enabled\": \"false\",\n"
-					"%s}\n"
-					"previous = {}\n"
-					"try:\n"
-					"    for key, value in settings.items():\n"
-					"        previous[key] = spark.conf.get(key, None)\n"
-					"        spark.conf.set(key, value)\n"
-					"    metrics = %s.collect()[0][\"metrics\"]\n"
-					"finally:\n"
-					"    for key, value in previous.items():\n"
-					"        if value is None:\n"
-					"            spark.conf.unset(key)\n"
-					"        else:\n"
-					"            spark.conf.set(key, value)\n"
+					"%s}):\n"
+					"  metrics = %s.collect()[0][\"metrics\"]\n"
 					"result = {\"files_removed\": metrics[\"numFilesRemoved\"],\n"
 					"          \"files_added\": metrics[\"numFilesAdded\"]}",
 					pgf_json_literal(mark_of(job)), vorder, pgf_spark_sql(sql));

@@ -180,7 +180,8 @@ await(const PgfOwnSession *session, const char *statement)
 		PgfLivyStatus status;
 
 		MemoryContextSwitchTo(poll);
-		status = statement ? pgf_livy_statement_status(&session->livy, statement)
+		status = statement ? pgf_livy_statement_status(&session->livy, statement,
+													   session->livy.name)
 						   : pgf_livy_session_status(&session->livy);
 		MemoryContextSwitchTo(caller);
 		if (status.state != PGF_LIVY_WAITING &&
@@ -230,8 +231,9 @@ pgf_own_session_open(const PgfServer *server)
 const PgfJson *
 pgf_own_session_run(PgfOwnSession *session, const char *script)
 {
+	PgfScript marked = {session->livy.name, script};
 	PgfLivyStatus status =
-		await(session, pgf_livy_submit(&session->livy, session->livy.name, script));
+		await(session, pgf_livy_submit(&session->livy, list_make1(&marked)));
 
 	if (status.state != PGF_LIVY_READY || status.result == NULL)
 		ereport(

@@ -15,7 +15,7 @@ typedef struct PgfOwnSession PgfOwnSession;
 /* Starts one as the current user.  An error, a cancel or our exit also closes it. */
 extern PgfOwnSession *pgf_own_session_open(const PgfServer *server);
 
-/* Runs PySpark, as PgfCommand.script describes, and returns its result. */
+/* Runs PySpark, as PgfScript.code describes, and returns its result. */
 extern const PgfJson *pgf_own_session_run(PgfOwnSession *session, const char *script);
 extern void pgf_own_session_close(PgfOwnSession *session);
 

@@ -145,6 +145,8 @@ pgf_session_warm_up(const PgfJob *job)
 	session = livy_session(server, row);
 	if (know_remote_id(session, row))
 		status = pgf_livy_session_status(session);
+	if (status.pool_fallback != NULL)
+		update_session(row, "pool_fallback = $2", status.pool_fallback);
 
 	if (status.state == PGF_LIVY_READY)
 	{
@@ -156,7 +158,10 @@ pgf_session_warm_up(const PgfJob *job)
 	}
 	if (status.state == PGF_LIVY_WAITING ||
 		(status.state == PGF_LIVY_MISSING && !is_settled(server, row)))
-		return STARTING;
+		return status.pool_fallback
+				   ? psprintf(STARTING ", which is not from a starter pool: %s",
+							  status.pool_fallback)
+				   : STARTING;
 
 	/* One that never came to be, or died after serving, is no fault of this job. */
 	update_session(row, "retired_at = coalesce(retired_at, now())", NULL);

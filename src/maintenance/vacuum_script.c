@@ -92,7 +92,6 @@ static const char inventories[] =
 	"  files = [found for found in in_storage(paths) if not found[2]]\n"
 	"  return spark.createDataFrame(files, rows.schema)\n";
 
-/* The session outlives the statement, so each setting is put back however that ends. */
 static const char modes[] =
 	"def in_its_mode(dry):\n"
 	"  if job['inventory']:\n"
@@ -110,18 +109,11 @@ static const char modes[] =
 	"  return vacuum('', dry), fallback\n"
 	"\n"
 	"def run(dry):\n"
-	"  settings = {'spark.databricks.delta.' + name: value for name, value in [\n"
-	"    ('retentionDurationCheck.enabled', not job['shortened']),\n"
-	"    ('vacuum.retentionWindowIgnore.enabled', False),\n"
-	"    ('vacuum.lite.enabled', False)]}\n"
-	"  earlier = {name: spark.conf.get(name, None) for name in settings}\n"
-	"  try:\n"
-	"    for name, value in settings.items():\n"
-	"      spark.conf.set(name, value)\n"
-	"    return in_its_mode(dry)\n"
-	"  finally:\n"
-	"    for name, value in earlier.items():\n"
-	"      spark.conf.unset(name) if value is None else spark.conf.set(name, value)\n";
+	"  with settings(spark, {'spark.databricks.delta.' + name: on for name, on in [\n"
+	"      ('retentionDurationCheck.enabled', not job['shortened']),\n"
+	"      ('vacuum.retentionWindowIgnore.enabled', False),\n"
+	"      ('vacuum.lite.enabled', False)]}):\n"
+	"    return in_its_mode(dry)\n";
 
 /* The guard is the last thing before Spark fixes its cutoff. */
 static const char deletion[] =

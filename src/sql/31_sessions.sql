@@ -9,6 +9,7 @@ CREATE TABLE fabric_private.session (
     workspace_id uuid NOT NULL,
     lakehouse_id uuid NOT NULL,
     remote_id text,
+    pool_fallback text,
     requested_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     ready_at timestamptz,
     retired_at timestamptz,  -- from then on it takes no jobs, and is to be closed

@@ -11,7 +11,7 @@ SELECT j.job_id, j.server_name, j.table_name, j.role_name, j.action, j.options::
        (j.after ->> 'bytes')::bigint AS bytes_after,
        (j.before ->> 'deleted_rows')::bigint AS deleted_rows_before,
        (j.after ->> 'deleted_rows')::bigint AS deleted_rows_after,
-       s.session_name, j.remote_id
+       s.session_name, j.remote_id, s.pool_fallback
 FROM fabric_private.job j
 LEFT JOIN fabric_private.session s USING (session_id)
 WHERE j.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
@@ -24,6 +24,8 @@ COMMENT ON COLUMN fabric.jobs.outcome IS
 COMMENT ON COLUMN fabric.jobs.reason IS 'why the job was queued';
 COMMENT ON COLUMN fabric.jobs.detail IS 'what the job is doing, or what it did';
 COMMENT ON COLUMN fabric.jobs.error IS 'why the job failed, or what is holding it up';
+COMMENT ON COLUMN fabric.jobs.pool_fallback IS
+    'why Fabric started a new cluster for the job''s session, instead of using a starter pool';
 GRANT SELECT ON fabric.jobs TO fabric_reader;
 
 CREATE PROCEDURE fabric.wait(job_id bigint, timeout interval DEFAULT NULL)

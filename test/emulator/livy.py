@@ -29,7 +29,7 @@ def _describe_session(session: Session) -> dict[str, object]:
         "artifactId": session.lakehouse.id,
         "jobType": "SparkSession",
         "state": state,
-        "tags": session.body.get("tags", {}),
+        "tags": session.tags,
     }
     if state != "starting":
         description["livyInfo"] = {"currentState": state}

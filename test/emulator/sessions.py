@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from emulator.catalog import Lakehouse
 from emulator.interpreter import Interpreter, Output, error_output
@@ -33,6 +33,8 @@ class Script:
 
     hold_start: bool = False
     """Sessions stay `starting` while this is set."""
+    tags: dict[str, str] = field(default_factory=dict)
+    """What Fabric adds to the tags of sessions."""
     start_error: str | None = None
     """Sessions die with this message instead of starting."""
     hold_statements: bool = False
@@ -67,6 +69,11 @@ class Session:
     def state(self) -> str:
         is_busy = any(each.state not in ("available", "cancelled") for each in self.statements)
         return "busy" if self._phase == "idle" and is_busy else self._phase
+
+    @property
+    def tags(self) -> dict[str, object]:
+        given = self.body.get("tags")
+        return {**(given if isinstance(given, dict) else {}), **self._script.tags}
 
     @property
     def is_live(self) -> bool:
