@@ -213,11 +213,15 @@ def test_pg_upgrade_mid_job(fabric, lakehouse, make_cluster):
     initdb = ["-k", "-N", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-U", "postgres"]
     new.run(binaries / "initdb", *initdb, new.data_folder)
     fabric.traffic.requests.clear()
-    new.run(
-        binaries / "pg_upgrade",
-        *("--no-sync", "-b", programs(old_config), "-B", binaries),
-        *("-d", old.data_folder, "-D", new.data_folder),
-    )
+    try:
+        new.run(
+            binaries / "pg_upgrade",
+            *("--no-sync", "-b", programs(old_config), "-B", binaries),
+            *("-d", old.data_folder, "-D", new.data_folder),
+        )
+    finally:
+        for log in new.data_folder.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+            print(log.read_text()[-2000:])  # they are left only by a failure
     assert fabric.requests() == [], "a worker ran during the upgrade"
 
     with ExitStack() as stack:

@@ -1,10 +1,13 @@
-"""Two hundred jobs, through crashes of the runner and the server and a Fabric that misbehaves.
+"""Two hundred jobs on all engines, through crashes and a Fabric that misbehaves.
 
 PGF_FAULT_SEED picks the jobs, and which requests meet which trouble.
 """
 
+import itertools
 import os
 import random
+import re
+import signal
 from collections import Counter
 from contextlib import suppress
 
@@ -12,24 +15,35 @@ import psycopg
 
 from emulator.faults import Fault
 from support.cluster import rows, scalar
+from support.delta_logs import add, remove
+from support.engines import ENGINES, import_notebooks
 from support.fleet import make_table
 from support.jobs import sessions_closed, worker_pids
 from support.servers import create_server
-from support.stand_in import table_of, tables_sent
 from support.waiting import wait_for
 from support.written_tables import overwritten
 
 JOBS = 200
-LANES = 10
-SUBMIT, POLL, SEARCH = "/statements$", r"/statements/\d+$", "/statements$"
+LANES = ["livy"] * 5 + ["maintenance_job"] * 4 + ["notebook"] * 3
+
 SESSIONS, SESSION = "/sessions$", "/sessions/[^/]+$"
+STATEMENTS, STATEMENT = "/statements$", r"/statements/\d+$"
+INSTANCES, INSTANCE = "/jobs/instances$", "/jobs/instances/[^/]+$"
+EXIT_VALUE = "/execute/instances/[^/]+$"
+SUBMIT = {
+    "livy": STATEMENTS,
+    "maintenance_job": "/tableMaintenance/instances$",
+    "notebook": "/execute/instances$",
+}
+
+DEATHS = ["runner terminated", "runner killed", "immediate shutdown", "postmaster killed"]
 
 # Where a crash finds a job. The last is after the intent is committed, and before the answer.
 MOMENTS = {
     "queued": "state = 'queued'",
     "submitting": "state = 'submitting' AND submitted_at IS NULL",
     "running": "state = 'running'",
-    "cancelling": "state = 'running' AND action = 'optimize'",
+    "cancelling": "state = 'running'",
     "unknown": "state = 'unknown'",
     "sending": "state = 'submitting' AND submitted_at IS NOT NULL",
 }
@@ -42,14 +56,20 @@ def troubles(rng):
     anywhere = [{"status": 500}, {"status": 503}, {"status": 429, **later}, {"delay": 0.2}]
     anywhere += [{"drop": True}, {"cut": True}]
     lost = [{"lose_answer": True}, *({"lose_answer": True, "status": n} for n in (502, 520))]
+    submitting = [*anywhere, *lost, {"status": 430, **later}, {"status": 401}]
     plans = [
         ("POST", SESSIONS, 8, [*anywhere, *lost, {"status": 430, **later}]),
-        ("POST", SUBMIT, 100, [*anywhere, *lost * 3, {"status": 430, **later}, {"status": 401}]),
-        ("POST", SUBMIT, 100, [{"lose_answer": True, **huge}]),
-        ("GET", POLL, 100, [*anywhere * 2, huge, {"hang": True}, {"status": 401}]),
-        ("GET", SESSION, 100, anywhere * 2),
-        ("GET", SEARCH, 6, anywhere),
+        ("POST", SUBMIT["livy"], 25, [*submitting, *lost, {"lose_answer": True, **huge}]),
+        ("POST", SUBMIT["maintenance_job"], 20, submitting),
+        ("POST", SUBMIT["notebook"], 15, submitting),
+        ("GET", STATEMENT, 30, [*anywhere * 2, huge, {"hang": True}, {"status": 401}]),
+        ("GET", SESSION, 50, anywhere * 2),
+        ("GET", STATEMENTS, 4, anywhere),
         ("DELETE", SESSION, 8, [{"status": 500}, {"drop": True}, {"lose_answer": True}]),
+        ("GET", INSTANCE, 60, [*anywhere * 2, {"status": 404}, {"status": 401}]),
+        ("GET", INSTANCES, 4, anywhere),
+        ("GET", EXIT_VALUE, 10, anywhere),
+        ("GET", "/notebooks$", 15, anywhere),
         ("GET", "_delta_log/", 200, anywhere * 2),
         ("POST", "/token$", 50, anywhere),
     ]
@@ -60,37 +80,61 @@ def troubles(rng):
     ]
 
 
+def tables_in(statement):
+    """By location or by name, as each engine's code gives them."""
+    return set(re.findall(r"\btable_\d+\b", statement.code))
+
+
 class Run:
     def __init__(self, fabric, cluster, rng):
         self.fabric, self.cluster, self.rng = fabric, cluster, rng
         self.db = cluster.connect()
-        self.names, self.job_ids, self.vacuumed = {}, {}, {}
-        self.held, self.cancelled = set(), set()
+        self.names, self.engines, self.job_ids = {}, {}, {}
+        self.optimized, self.vacuumed = {}, {}
+        self.held, self.cancelled, self.done = set(), set(), set()
+        self.obstacles = []
 
     def queue_jobs(self, workspace):
+        """None is due until it is released."""
         self.db.execute("CREATE EXTENSION pg_fabric")
-        lakehouses = [workspace.add_lakehouse(f"lane{number}") for number in range(LANES)]
-        options = {"request_timeout": "2s", "health_source": "delta_log"}
+        lanes = {f"lane{number}": engine for number, engine in enumerate(LANES)}
+        lakehouses = [workspace.add_lakehouse(name) for name in lanes]
+        import_notebooks(self.fabric, lakehouses[0])
+        options = {"request_timeout": "1s", "health_source": "delta_log"}
         for each in lakehouses:
-            create_server(self.db, self.fabric, each, each.name, options)
+            create_server(self.db, self.fabric, each, each.name, options | ENGINES[lanes[each.name]])
 
         with self.db.transaction():
             for number in range(JOBS):
-                table, lakehouse = f"t{number}", self.rng.choice(lakehouses)
+                table, lakehouse = f"table_{number}", self.rng.choice(lakehouses)
                 self.names[table] = f"{lakehouse.name}.dbo.{table}"
+                self.engines[table] = lanes[lakehouse.name]
                 if number % 3 == 0:
                     self.vacuumed[table] = overwritten(lakehouse.table_folder(table))
                 else:
-                    make_table(lakehouse, table, 2)
+                    self.optimized[table] = make_table(lakehouse, table, 2)
                 action = "vacuum" if table in self.vacuumed else "optimize"
                 query = f"SELECT job_id FROM fabric.{action}(%s)"
                 self.job_ids[table] = scalar(self.db, query, self.names[table])
             self.db.execute("UPDATE fabric_private.job SET next_step_at = now() + '1 day'")
 
     def stand_in(self, statement):
-        """Of all that Spark would do, only what can break a hold."""
-        if table := self.vacuumed.get(table_of(statement)):
-            (table.folder / "v0.parquet").unlink()
+        """Leaves the traces that Spark would, by which a job whose answer was lost is judged."""
+        for table in tables_in(statement) - self.done:
+            self.done.add(table)
+            if table in self.vacuumed:
+                (self.vacuumed[table].folder / "v0.parquet").unlink()
+            else:
+                log = self.optimized[table]
+                gone = [remove(f"part-{number}.parquet") for number in range(2)]
+                actions = [{"commitInfo": {"operation": "OPTIMIZE"}}, *gone, add("whole.parquet")]
+                log.commit(1, actions, "tmp").rename(log.path(1))
+
+    def sent(self):
+        """How often each table's command reached Spark."""
+        runs = [each.session for each in self.fabric.scheduler.instances if each.session]
+        sessions = [*self.fabric.livy.sessions, *runs]
+        return Counter(t for each in sessions for sent in each.statements for t in tables_in(sent))
 
     def release(self, tables):
         due = "UPDATE fabric_private.job SET next_step_at = now() WHERE job_id = ANY (%s)"
@@ -105,34 +149,58 @@ class Run:
                     self.db.execute("SELECT fabric.add_hold(%s, 'test', 0)", [self.names[table]])
                     self.held.add(table)
 
-    def linger_at(self, moment):
-        """Keep jobs at that moment, through faults that the caller ends."""
-        self.fabric.livy.script.hold_start = moment == "submitting"
-        self.fabric.livy.script.hold_statements = moment in ("running", "cancelling")
-        faults = {
-            "unknown": [Fault("POST", SUBMIT, lose_answer=True)],
-            "sending": [Fault("POST", SUBMIT, delay=1)],
-        }
-        self.fabric.traffic.faults[:0] = faults.get(moment, [])
+    def obstruct(self, fault):
+        self.obstacles.append(fault)
+        self.fabric.traffic.faults.insert(0, fault)
 
-    def reach(self, moment):
-        query = f"SELECT min(job_id) FROM fabric.jobs WHERE {MOMENTS[moment]}"
-        job_id = wait_for(lambda: scalar(self.db, query), f"a job that is {moment}")
+    def reach(self, moment, engine, tables):
+        """Release the tables, and keep a job of that engine at that moment."""
+        script = self.fabric.livy.script
+        script.hold_statements = moment in ("running", "cancelling")
+        if moment == "submitting":
+            logs = "|".join(f"{each}/_delta_log/" for each in tables if self.engines[each] == engine)
+            self.obstruct(Fault("GET", logs, delay=0.5, times=None))
+        elif moment == "unknown":
+            self.obstruct(Fault("POST", SUBMIT[engine], lose_answer=True))
+        elif moment == "sending":
+            self.obstruct(Fault("POST", SUBMIT[engine], delay=0.5, times=None))
+        self.release(tables)
+
+        query = f"SELECT min(job_id) FROM fabric.jobs WHERE engine = %s AND {MOMENTS[moment]}"
+        job_id = wait_for(lambda: scalar(self.db, query, engine), f"a {engine} job to be {moment}")
         if moment == "cancelling":
-            self.fabric.traffic.faults.insert(0, Fault(None, "livyapi", delay=1))
+            self.obstruct(Fault("POST", "/cancel$", delay=0.5, times=None))
             self.db.execute("SELECT fabric.cancel(%s)", [job_id])
             self.cancelled.add(job_id)
 
-    def kill(self, victim):
-        if victim == "runner":
-            pids = wait_for(lambda: worker_pids(self.db, "runner"))
-            self.db.execute("SELECT pg_terminate_backend(%s, 10000)", pids[:1])
-            self.db.close()
-        else:
-            self.db.close()
+    def crash(self, death):
+        runner = wait_for(lambda: worker_pids(self.db, "runner"))[0]
+        if death == "runner terminated":
+            self.db.execute("SELECT pg_terminate_backend(%s, 10000)", [runner])
+        elif death == "runner killed":
+            starts = self.cluster.log().count("ready to accept connections")
+            os.kill(runner, signal.SIGKILL)
+            wait_for(lambda: self.cluster.log().count("ready to accept connections") > starts)
+        elif death == "immediate shutdown":
             self.cluster.restart(mode="immediate")
+        else:
+            self.cluster.kill()
+            self.cluster.start()
+        self.db.close()
         self.db = self.cluster.connect()
-        self.linger_at("queued")
+
+        self.fabric.livy.script.hold_statements = False
+        while self.obstacles:
+            self.fabric.traffic.faults.remove(self.obstacles.pop())
+        self.db.execute("SELECT fabric.run_due()")  # starts a runner without five seconds' delay
+
+
+def crashes(rng):
+    """Each death at each moment. Each engine meets every moment, and every death."""
+    engines = rng.sample(list(SUBMIT), len(SUBMIT))
+    pairs = itertools.product(enumerate(DEATHS), enumerate(MOMENTS))
+    plan = [(death, moment, engines[(d + m) % len(engines)]) for (d, death), (m, moment) in pairs]
+    return rng.sample(plan, len(plan))
 
 
 def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_jvm):
@@ -143,17 +211,18 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
     fabric.livy.script.before_statement = run.stand_in
     fabric.tenant.token_lifetime = 4
 
-    crashes = [(victim, moment) for victim in ("runner", "server") for moment in MOMENTS]
-    rng.shuffle(crashes)
-    tables = list(run.names)
-    for number, (victim, moment) in enumerate(crashes):
-        batch = tables[number * JOBS // len(crashes) : (number + 1) * JOBS // len(crashes)]
+    plan = crashes(rng)
+    waiting = list(run.names)
+    # Each batch has a compaction for its crash to find, since a vacuum may be held.
+    targets = []
+    for _, _, engine in plan:
+        targets.append(next(t for t in waiting if t in run.optimized and run.engines[t] == engine))
+        waiting.remove(targets[-1])
+    for number, (death, moment, engine) in enumerate(plan):
+        batch = [targets[number], *waiting[number :: len(plan)]]
         run.try_to_hold(batch)
-        run.linger_at(moment)
-        run.release(batch)
-        run.reach(moment)
-        run.kill(victim)
-        run.db.execute("SELECT fabric.run_due()")  # starts a runner without five seconds' delay
+        run.reach(moment, engine, batch)
+        run.crash(death)
         run.try_to_hold(batch)
 
     live = """SELECT (SELECT count(*) FROM fabric.jobs WHERE finished_at IS NULL)
@@ -164,19 +233,20 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
     sessions_closed(fabric)
 
     assert sorted(jobs) == sorted(run.job_ids.values())
-    assert [each for each in faults if not each.hits] == []
+    assert [each for each in fabric.scheduler.instances if not each.is_finished] == []
     assert 10 < len(run.held) < len(run.vacuumed) - 10
-    sent = Counter(tables_sent(fabric))
+    sent = run.sent()
     for table, job_id in run.job_ids.items():
-        job = jobs[job_id]
+        job, traces = jobs[job_id], (sent[table], table in run.done)
         if table in run.held:
-            assert (sent[table], run.vacuumed[table].has("v0.parquet")) == (0, True), job
+            assert traces == (0, False), job
             assert 'the hold of "test"' in job["error"], job
-        elif job_id in run.cancelled:
-            assert (sent[table], job["state"]) in [(1, "cancelled"), (1, "succeeded")], job
         elif job["state"] == "succeeded":
-            assert sent[table] == 1, job
+            assert traces == (1, True), job
+        elif job_id in run.cancelled:
+            assert (job["state"], sent[table] <= 1) == ("cancelled", True), job
         else:
-            # A crash just as the session of a lost submission is closed leaves no way to know.
-            assert (sent[table], "submission was lost" in job["error"]) == (0, True), job
-    assert "terminated by signal" not in run.cluster.log()
+            # Where Fabric cannot show that a lost submission never arrived, it is not repeated.
+            assert (traces, "submission was lost" in job["error"]) == ((0, False), True), job
+    assert [each for each in faults if not each.hits] == []
+    assert re.findall(r"terminated by signal (\d+)", run.cluster.log()) == ["9"] * len(MOMENTS)
