@@ -27,7 +27,7 @@ GOAL = 0.5
 STATED_SESSION_SECONDS = 10
 ALL = "all"
 
-# As in src/maintenance/runner.c.
+# As in src/maintenance/step.c.
 POLL_FRACTION = 6
 SHORTEST_POLL = 0.25
 LONGEST_POLL = 10
@@ -60,18 +60,25 @@ class Replay:
             )
 
     def bill(self, session: Session) -> None:
-        """A command is billed until the next one starts, and the first from the session's start."""
+        """A statement is billed until the next one starts, and the first from the session's start.
+
+        Commands that it runs side by side share its time equally.
+        """
         starts = [session.ready_at, *(each.started_at for each in session.statements[1:])]
         kinds = {ALL}
         for statement, start, end in zip(
             session.statements, starts, [*starts[1:], session.closed_at], strict=True
         ):
-            if not statement.output or statement.output["status"] != "ok":
+            output = statement.output or {}
+            if output.get("status") != "ok" or '"ename"' in output["data"]["text/plain"]:
                 raise AssertionError(f"a command failed: {statement}")
-            [name] = [name for name in self.tables if f"/{name}`" in statement.code]
+            names = [name for name in self.tables if f"/{name}`" in statement.code]
             busy = statement.ended_at - statement.started_at
-            self.count(name, commands=1, billed=end - start, busy=busy)
-            kinds.add(WORKLOADS[name].kind)
+            for name in names:
+                self.count(
+                    name, commands=1, billed=(end - start) / len(names), busy=busy / len(names)
+                )
+                kinds.add(WORKLOADS[name].kind)
         for kind in kinds:
             self.figures[kind]["sessions"] += 1
 

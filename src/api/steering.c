@@ -94,6 +94,7 @@ pgf_sql_set_budget(PG_FUNCTION_ARGS)
 	double cu_hours = PG_ARGISNULL(1) ? 0 : PG_GETARG_FLOAT8(1);
 	int max_sessions = PG_ARGISNULL(2) ? -1 : PG_GETARG_INT32(2);
 	double session_cu = PG_ARGISNULL(3) ? 0 : PG_GETARG_FLOAT8(3);
+	int parallel_jobs = PG_ARGISNULL(4) ? 0 : PG_GETARG_INT32(4);
 	const PgfServer *server;
 	const char *capacity_id;
 
@@ -103,15 +104,18 @@ pgf_sql_set_budget(PG_FUNCTION_ARGS)
 	require(max_sessions >= 0, "max_sessions must be 0 or more");
 	require(session_cu >= 0.01 && session_cu <= 100000,
 			"session_cu must be between 0.01 and 100000");
+	require(parallel_jobs >= 1 && parallel_jobs <= 64,
+			"parallel_jobs must be between 1 and 64");
 
 	server = pgf_resolve_server(pgf_optional_text(fcinfo, 0));
 	capacity_id = pgf_capacity_id(server);
 	pgf_note_lakehouse(server, capacity_id);
 	pgf_store("UPDATE fabric_private.capacity SET cu_hours_per_day = $2::float8,"
-			  " max_sessions = $3::integer, session_cu = $4::float8 WHERE capacity_id "
-			  "= $1::uuid",
+			  " max_sessions = $3::integer, session_cu = $4::float8,"
+			  " parallel_jobs = $5::integer WHERE capacity_id = $1::uuid",
 			  capacity_id, PG_ARGISNULL(1) ? NULL : float8out_internal(cu_hours),
-			  pgf_count_argument(max_sessions), float8out_internal(session_cu));
+			  pgf_count_argument(max_sessions), float8out_internal(session_cu),
+			  pgf_count_argument(parallel_jobs));
 	pgf_wake_at_commit(PGF_RUNNER);
 	pgf_wake_at_commit(PGF_SWEEPER);
 	PG_RETURN_VOID();

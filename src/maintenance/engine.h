@@ -2,8 +2,9 @@
  * engine.h
  *	  The ways to have Fabric carry out a command.
  *
- * The runner calls these outside any transaction, for one job of a server and role at a
- * time.  None may wait for Spark.  After a transient error the call is repeated later.
+ * The runner calls these outside any transaction, for one job or batch of a server and
+ *role at a time.  None may wait for Spark.  After a transient error the call is
+ *repeated later.
  */
 #ifndef PGF_ENGINE_H
 #define PGF_ENGINE_H
@@ -54,6 +55,9 @@ struct PgfEngine
 
 	/* Returns the job's remote_id.  PGF_ERRCODE_ANSWER_LOST makes the job "unknown". */
 	const char *(*submit)(const PgfJob *job, const PgfCommand *command);
+
+	/* The same for the PgfJobs of a batch and their PgfCommands.  May be NULL. */
+	const char *(*submit_together)(const List *jobs, const List *commands);
 
 	/* Looks for a submission whose answer was lost. */
 	PgfSearch (*search)(const PgfJob *job, const char **remote_id);

@@ -1,6 +1,6 @@
 /*
  * livy_engine.c
- *	  The engine that runs each command as a statement in its lane's Spark session.
+ *	  The engine that runs commands as statements in its lane's Spark session.
  */
 #include "postgres.h"
 
@@ -25,11 +25,28 @@ livy_recall(const PgfJob *job)
 }
 
 static const char *
+livy_submit_together(const List *jobs, const List *commands)
+{
+	List *scripts = NIL;
+	const ListCell *job;
+	const ListCell *command;
+
+	forboth(job, jobs, command, commands)
+	{
+		PgfScript *script = palloc(sizeof(PgfScript));
+
+		script->marker = ((const PgfJob *) lfirst(job))->marker;
+		script->code = ((const PgfCommand *) lfirst(command))->script;
+		scripts = lappend(scripts, script);
+	}
+	return pgf_livy_submit(pgf_session_of(linitial(jobs)), scripts);
+}
+
+static const char *
 livy_submit(const PgfJob *job, const PgfCommand *command)
 {
-	PgfScript script = {job->marker, command->script};
-
-	return pgf_livy_submit(pgf_session_of(job), list_make1(&script));
+	return livy_submit_together(list_make1(unconstify(PgfJob *, job)),
+								list_make1(unconstify(PgfCommand *, command)));
 }
 
 static bool
@@ -143,6 +160,7 @@ const PgfEngine pgf_livy_engine = {.name = "livy",
 								   .warm_up = pgf_session_warm_up,
 								   .recall = livy_recall,
 								   .submit = livy_submit,
+								   .submit_together = livy_submit_together,
 								   .search = livy_search,
 								   .poll = livy_poll,
 								   .cancel = livy_cancel};

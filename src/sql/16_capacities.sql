@@ -4,6 +4,8 @@ CREATE TABLE fabric_private.capacity (
     capacity_id uuid PRIMARY KEY,
     cu_hours_per_day double precision CHECK (cu_hours_per_day >= 0),  -- null is no limit
     max_sessions integer NOT NULL DEFAULT 2 CHECK (max_sessions >= 0),
+    -- One for each core of a starter pool's node.
+    parallel_jobs integer NOT NULL DEFAULT 8 CHECK (parallel_jobs > 0),
     -- Capacity units that an open session uses: two starter-pool nodes of four each.
     session_cu double precision NOT NULL DEFAULT 8 CHECK (session_cu > 0)
 );

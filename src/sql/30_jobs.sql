@@ -14,6 +14,11 @@
  * remote_id may or may not have reached Fabric: it is unknown, and goes back to submitting
  * only once Fabric shows that it did not.  A job that Fabric accepts and then skips is queued
  * again.  Any live state can end in failure.
+ *
+ * A batch takes the place of one job in its lane: small rewrites of different tables, which
+ * one Livy statement runs side by side.  Its live jobs that have come equally far are
+ * companions.  They wait together and are sent together, but each is checked, verified and
+ * ended by itself.
  */
 CREATE TABLE fabric_private.job (
     job_id bigserial PRIMARY KEY,
@@ -29,6 +34,7 @@ CREATE TABLE fabric_private.job (
     time_limit interval NOT NULL,
     by_policy boolean NOT NULL DEFAULT false,
     estimated_cu_hours double precision,
+    batch uuid,
 
     state text NOT NULL DEFAULT 'queued' CHECK (state IN (
         'queued', 'submitting', 'running', 'cancelling', 'unknown',
@@ -62,6 +68,7 @@ CREATE INDEX job_of_table ON fabric_private.job (table_id, job_id);
 CREATE INDEX job_live ON fabric_private.job (table_id, job_id) WHERE finished_at IS NULL;
 CREATE INDEX job_of_session ON fabric_private.job (session_id);
 CREATE INDEX job_of_instance ON fabric_private.job (remote_id) WHERE item_id IS NOT NULL;
+CREATE INDEX job_of_batch ON fabric_private.job (batch) WHERE batch IS NOT NULL;
 CREATE UNIQUE INDEX job_one_at_a_time ON fabric_private.job (table_id)
     WHERE finished_at IS NULL AND state <> 'queued';
 
@@ -130,7 +137,7 @@ BEGIN
 END
 $$;
 
--- Starts the next job of each free lane.  One that a user has locked is passed over.
+-- Starts the next job or batch of each free lane.  One that a user has locked is passed over.
 CREATE FUNCTION fabric_private.claim_jobs() RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
@@ -165,13 +172,48 @@ BEGIN ATOMIC
                 ORDER BY j.job_id LIMIT 1
                 FOR NO KEY UPDATE OF j SKIP LOCKED FOR SHARE OF t SKIP LOCKED)
         FROM free_lane);
+
+    UPDATE fabric_private.job
+    SET state = 'submitting', checked = false, next_step_at = joining.next_step_at,
+        started_at = coalesce(started_at, clock_timestamp())
+    FROM (SELECT j.job_id, first.next_step_at
+          FROM fabric_private.job j
+          JOIN fabric_private.lake_table t USING (table_id)
+          JOIN fabric_private.job first USING (batch)
+          WHERE j.finished_at IS NULL AND j.state = 'queued' AND j.next_step_at <= clock_timestamp()
+            AND first.finished_at IS NULL AND first.state = 'submitting'
+            AND first.submitted_at IS NULL
+          FOR NO KEY UPDATE OF j SKIP LOCKED FOR SHARE OF t SKIP LOCKED) joining
+    WHERE job.job_id = joining.job_id;
+END;
+
+-- Equal for companions, and for no other jobs.
+CREATE FUNCTION fabric_private.company(j fabric_private.job) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN concat_ws(' ', coalesce(j.batch::text, lpad(j.job_id::text, 19, '0')),
+                     j.submitted_at IS NULL, j.remote_id);
+
+-- Locks and returns a job's companions, except any that a user has locked.
+CREATE FUNCTION fabric_private.companions(job_id bigint) RETURNS SETOF bigint
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT other.job_id
+    FROM fabric_private.job j
+    JOIN fabric_private.job other USING (batch)
+    WHERE j.job_id = companions.job_id AND other.job_id <> j.job_id
+      AND other.finished_at IS NULL AND other.state <> 'queued'
+      AND fabric_private.company(other) = fabric_private.company(j)
+    FOR NO KEY UPDATE OF other SKIP LOCKED;
 END;
 
 -- What the runner needs to take a job's next step.
 CREATE VIEW fabric_private.due_job AS
 SELECT j.job_id, j.server_name, j.role_name, j.engine, j.action, j.options, j.conditional,
        j.error, j.before, j.checked, j.cancel_requested, j.setbacks, j.remote_id,
-       j.submissions, j.by_policy, t.*,
+       j.submissions, j.by_policy, t.*, fabric_private.company(j),
+       EXISTS (SELECT FROM fabric_private.job c
+               WHERE (c.batch, c.session_id) = (j.batch, j.session_id) AND c.cancel_requested
+                 AND fabric_private.company(c) = fabric_private.company(j)) AS statement_cancelled,
        format('%sjob-%s-%s', fabric_private.name_prefix(), j.job_id,
               j.submissions + (j.submitted_at IS NULL)::integer) AS marker,
        fabric_private.epoch_ms(j.started_at) AS started_ms,
@@ -179,7 +221,8 @@ SELECT j.job_id, j.server_name, j.role_name, j.engine, j.action, j.options, j.co
        fabric_private.epoch_ms(j.submitted_at) AS submitted_ms
 FROM fabric_private.job j
 JOIN fabric_private.lake_table t USING (table_id)
-WHERE j.finished_at IS NULL AND j.state <> 'queued' AND j.next_step_at <= clock_timestamp();
+WHERE j.finished_at IS NULL AND j.state <> 'queued'
+  AND j.next_step_at <= (SELECT clock_timestamp());
 
 -- Has nobody locked the table since that revision?  Then nobody will until we commit.
 CREATE FUNCTION fabric_private.pin_revision(table_id bigint, revision bigint) RETURNS boolean
@@ -238,6 +281,18 @@ BEGIN ATOMIC
         seen_at = CASE WHEN postpone_job.error IS NULL THEN clock_timestamp() ELSE seen_at END,
         setbacks = CASE WHEN postpone_job.error IS NULL THEN 0 ELSE setbacks + 1 END
     WHERE j.job_id = postpone_job.job_id AND j.finished_at IS NULL;
+END;
+
+CREATE FUNCTION fabric_private.hold_up_companions(job_id bigint) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE fabric_private.job c
+    SET next_step_at = j.next_step_at, detail = j.detail, error = j.error, setbacks = j.setbacks,
+        was_throttled = c.was_throttled OR j.was_throttled,
+        state = CASE j.state WHEN 'unknown' THEN j.state ELSE c.state END
+    FROM fabric_private.job j
+    WHERE j.job_id = hold_up_companions.job_id
+      AND c.job_id = ANY (ARRAY(SELECT fabric_private.companions(hold_up_companions.job_id)));
 END;
 
 CREATE FUNCTION fabric_private.finish_job(

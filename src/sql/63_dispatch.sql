@@ -93,7 +93,11 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
                             p.allowed_from, p.allowed_until, p.time_zone)
             WHEN e.cu_hours > c.cu_hours_per_day THEN 'it would cost more than a day''s budget'
        END AS obstacle,
-       e.cu_hours > c.cu_hours_per_day AS is_unaffordable
+       e.cu_hours > c.cu_hours_per_day AS is_unaffordable,
+       -- It would leave most of a cluster idle, and is not suspected of bringing one down.
+       r.engine = 'livy' AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
+           AND e.cu_hours <= fabric_private.cu_hours('1 minute', c.session_cu)
+           AND coalesce(t.failures, 0) = 0 AS can_share
 FROM fabric_private.proposal r
 JOIN fabric_private.watch w USING (table_id)
 JOIN fabric_private.policy p USING (policy_id)
@@ -114,7 +118,7 @@ CROSS JOIN LATERAL (
 -- The budget goes to work in order of rank, so cheap jobs never overtake a dear one.
 CREATE VIEW fabric_private.ranked_proposal AS
 WITH capacity AS MATERIALIZED (TABLE fabric_private.capacity_state)
-SELECT r.*, c.max_sessions - c.sessions AS free_sessions,
+SELECT r.*, c.max_sessions - c.sessions AS free_sessions, c.parallel_jobs,
        row_number() OVER (ORDER BY r.obstacle IS NOT NULL, r.score DESC, r.table_id, r.kind) AS rank,
        coalesce(r.obstacle, CASE
            WHEN c.deferred_until IS NOT NULL
@@ -130,10 +134,10 @@ FROM fabric_private.scored_proposal r
 JOIN capacity c USING (capacity_id);
 
 /*
- * Turns the best proposal of each free lane into a job.  Doing that only when the job can
- * start means that hours, pauses and budgets are judged at the last moment.  A lane whose
- * session is still open goes first, since another would have to start one.  Returns
- * whether there was any to choose.
+ * Turns the best proposal of each free lane into a job, or into a batch with the next best
+ * that can share a statement.  Doing that only when the job can start means that hours,
+ * pauses and budgets are judged at the last moment.  A lane whose session is still open goes
+ * first, since another would have to start one.  Returns whether there was any to choose.
  */
 CREATE FUNCTION fabric_private.dispatch() RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -157,21 +161,28 @@ BEGIN
     END IF;
 
     FOR chosen IN
-        WITH best_of_lane AS (
-            SELECT DISTINCT ON (lane) *
+        WITH startable AS (
+            SELECT *
             FROM fabric_private.ranked_proposal
             WHERE waiting_for IS NULL
               AND lane NOT IN (SELECT lane FROM fabric_private.busy_lane WHERE is_taken)
-            ORDER BY lane, rank
+        ), best_of_lane AS (
+            SELECT lane, rank, free_sessions, parallel_jobs,
+                   CASE WHEN can_share THEN gen_random_uuid() END AS batch,
+                   row_number() OVER (
+                       PARTITION BY capacity_id
+                       ORDER BY (server_name, role_name) NOT IN (
+                           SELECT server_name, role_name FROM fabric_private.session
+                           WHERE closed_at IS NULL AND retired_at IS NULL), rank) AS place
+            FROM (SELECT DISTINCT ON (lane) * FROM startable ORDER BY lane, rank) best
         )
-        SELECT *
-        FROM (SELECT *, row_number() OVER (
-                  PARTITION BY capacity_id
-                  ORDER BY (server_name, role_name) NOT IN (
-                      SELECT server_name, role_name FROM fabric_private.session
-                      WHERE closed_at IS NULL AND retired_at IS NULL), rank) AS place
-              FROM best_of_lane) placed
-        WHERE place <= free_sessions
+        SELECT member.*, b.batch
+        FROM best_of_lane b,
+             LATERAL (SELECT * FROM startable s
+                      WHERE s.lane = b.lane AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
+                      ORDER BY s.rank LIMIT b.parallel_jobs) member
+        WHERE b.place <= b.free_sessions
+        ORDER BY member.rank
     LOOP
         -- A user's open transaction may be queueing for the table, or changing its policy.
         PERFORM FROM fabric_private.lake_table t JOIN fabric_private.proposal r USING (table_id)
@@ -182,11 +193,11 @@ BEGIN
         DELETE FROM fabric_private.proposal WHERE (table_id, kind) = (chosen.table_id, chosen.kind);
         INSERT INTO fabric_private.job (
             table_id, table_name, server_name, role_name, engine, action, options, conditional,
-            reason, time_limit, by_policy, estimated_cu_hours)
+            reason, time_limit, by_policy, estimated_cu_hours, batch)
         VALUES (
             chosen.table_id, chosen.table_name, chosen.server_name, chosen.role_name, chosen.engine,
             chosen.action, chosen.options, chosen.conditional, chosen.reason,
-            chosen.time_limit_ms * interval '1 ms', true, chosen.cu_hours);
+            chosen.time_limit_ms * interval '1 ms', true, chosen.cu_hours, chosen.batch);
     END LOOP;
     RETURN FOUND;
 END

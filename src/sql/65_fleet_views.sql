@@ -85,7 +85,7 @@ COMMENT ON COLUMN fabric.fleet_history.table_count IS 'tables under a policy who
 
 CREATE VIEW fabric.budgets WITH (security_barrier) AS
 SELECT c.capacity_id::text, c.cu_hours_per_day, c.used_cu_hours, c.max_sessions, c.sessions,
-       c.session_cu, c.deferred_until
+       c.session_cu, c.parallel_jobs, c.deferred_until
 FROM fabric_private.capacity_state c
 WHERE (TABLE fabric_private.sees_all) OR c.capacity_id IN (
     SELECT capacity_id

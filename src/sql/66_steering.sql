@@ -115,7 +115,7 @@ COMMENT ON FUNCTION fabric.resume IS 'ends a pause, and lets tables that were ba
 
 CREATE FUNCTION fabric.set_budget(
     server text, cu_hours_per_day double precision DEFAULT NULL, max_sessions integer DEFAULT 2,
-    session_cu double precision DEFAULT 8)
+    session_cu double precision DEFAULT 8, parallel_jobs integer DEFAULT 8)
 RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_set_budget';
 

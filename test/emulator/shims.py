@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Callable
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -26,9 +28,15 @@ _CATALOG_INJECTION = "spark.microsoft.delta.stats.injection.catalog.enabled"
 class FabricSql:
     """Takes the place of one session's spark.sql."""
 
-    def __init__(self, spark: SparkSession, lakehouse: Lakehouse, queries: list[str]) -> None:
+    def __init__(
+        self,
+        spark: SparkSession,
+        run: Callable[..., DataFrame],
+        lakehouse: Lakehouse,
+        queries: list[str],
+    ) -> None:
         self._spark = spark
-        self._run = spark.sql
+        self._run = run
         self._lakehouse = lakehouse
         self._queries = queries
         self._analyzed: dict[str, str] = {}
@@ -98,8 +106,13 @@ class StatisticsStore:
 
 
 def install(spark: SparkSession, lakehouse: Lakehouse, queries: list[str]) -> None:
-    """Make one session accept Fabric's SQL, and append each query to `queries` as it was given."""
-    spark.sql = FabricSql(spark, lakehouse, queries)  # type: ignore[method-assign,assignment]
+    """Make a session and those made from it accept Fabric's SQL, and note each in `queries`."""
+
+    def sql(session: SparkSession) -> FabricSql:
+        return FabricSql(session, partial(plain.sql, session), lakehouse, queries)
+
+    plain = type(spark)
+    spark.__class__ = type(plain.__name__, (plain,), {"sql": cached_property(sql)})
     module: Any = SimpleNamespace(StatisticsStore=StatisticsStore())
     sys.modules["pyspark.sql.delta"] = module
     # Fabric knows table properties of its own, such as delta.parquet.vorder.enabled.

@@ -20,11 +20,16 @@ class NoSpark:
         pass
 
 
+def tables_of(statement: Statement) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"/Tables/dbo/(\w+)", statement.code)))
+
+
 def table_of(statement: Statement) -> str:
-    [name] = set(re.findall(r"/Tables/dbo/(\w+)", statement.code))
-    return str(name)
+    [name] = tables_of(statement)
+    return name
 
 
 def tables_sent(fabric: Fabric) -> list[str]:
-    """The table of each statement that reached a session."""
-    return [table_of(each) for session in fabric.livy.sessions for each in session.statements]
+    """The table of each command that reached a session."""
+    statements = [each for session in fabric.livy.sessions for each in session.statements]
+    return [table for each in statements for table in tables_of(each)]
