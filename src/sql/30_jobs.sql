@@ -288,7 +288,7 @@ LANGUAGE sql
 BEGIN ATOMIC
     UPDATE fabric_private.job c
     SET next_step_at = j.next_step_at, detail = j.detail, error = j.error, setbacks = j.setbacks,
-        was_throttled = c.was_throttled OR j.was_throttled,
+        seen_at = j.seen_at, was_throttled = c.was_throttled OR j.was_throttled,
         state = CASE j.state WHEN 'unknown' THEN j.state ELSE c.state END
     FROM fabric_private.job j
     WHERE j.job_id = hold_up_companions.job_id
