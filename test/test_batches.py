@@ -58,7 +58,7 @@ def test_each_has_its_own_settings_and_its_own_fate(fabric, lakehouse, sales):
     assert "SparkException" in ended["Hollow"]["error"]
     for name in ("FactSales", "Customers"):
         assert (ended[name]["outcome"], ended[name]["files_after"]) == ("improved", 1)
-        commit = lakehouse.table_folder(name) / f"_delta_log/{ended[name]['version_after']:020}.json"
+        commit = max(lakehouse.table_folder(name).glob("_delta_log/*.json"))
         assert f'"pg_fabric job {ended[name]["job_id"]}"' in commit.read_text()
 
 

@@ -19,8 +19,8 @@ typedef enum PgfSequel
 	PGF_STEP_WAITS	/* for something that holds up its companions too */
 } PgfSequel;
 
-/* Takes the next step for a row of fabric_private.due_job.  *step is palloc'd. */
-extern PgfSequel pgf_take_step(const PgfRecord *row, PgfStep **step);
+/* Takes the next step for a row of fabric_private.due_job.  *taken is palloc'd. */
+extern PgfSequel pgf_take_step(const PgfRecord *row, PgfStep **taken);
 
 /* Sends the commands of a list of companions that are ready, as one. */
 extern void pgf_send(List *steps);
