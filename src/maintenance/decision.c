@@ -23,8 +23,9 @@ struct PgfCheck
 	PgfRemedyOptions options;
 	PgfDeltaNames zorder_by;
 	bool asks_endpoint;
-	bool needs_files; /* even if the log's figures look healthy */
-	PgfTableLog *log; /* if it has been opened here */
+	PgfInquiry *inquiry; /* or NULL */
+	bool needs_files;	 /* even if the log's figures look healthy */
+	PgfTableLog *log;	 /* if it has been opened here */
 };
 
 PgfCheck *
@@ -49,6 +50,12 @@ pgf_check_begin(const PgfTable *table, const char *options,
 	check->asks_endpoint = thresholds == NULL && table->server != NULL &&
 						   table->server->health_source == PGF_SOURCE_SQL_ENDPOINT;
 	return check;
+}
+
+bool
+pgf_check_asks_endpoint(const PgfCheck *check)
+{
+	return check->asks_endpoint;
 }
 
 bool
@@ -143,7 +150,7 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 	 */
 	if (!check->asks_endpoint || log_error->sqlerrcode == ERRCODE_UNDEFINED_TABLE ||
 		log_error->sqlerrcode == ERRCODE_DATA_CORRUPTED ||
-		!pgf_ask_endpoint(table, &health))
+		!pgf_ask_endpoint(table, check->inquiry, &health))
 		ReThrowError(log_error);
 	pgf_options_check(table, NULL, &check->options);
 
@@ -178,33 +185,39 @@ is_behind(const PgfDeltaHealth *endpoint, const PgfDeltaHealth *log)
 		   differ(endpoint->deleted_row_count, log->deleted_row_count);
 }
 
+typedef struct Consultation
+{
+	const PgfCheck *check;
+	bool has_procedure;
+	PgfHealth answer;
+} Consultation;
+
+static void
+ask_endpoint(void *argument)
+{
+	Consultation *asked = argument;
+
+	asked->has_procedure = pgf_ask_endpoint(asked->check->diagnosis.table,
+											asked->check->inquiry, &asked->answer);
+}
+
 /* Replaces the log's verdict with the endpoint's, or returns why it does not. */
 static const char *
-consult_endpoint(const PgfTable *table, PgfHealth *health)
+consult_endpoint(const PgfCheck *check, PgfHealth *health)
 {
-	MemoryContext context = CurrentMemoryContext;
-	const char *volatile remark = NULL;
-	PgfHealth answer;
+	Consultation asked = {check};
+	ErrorData *error = pgf_try(ask_endpoint, &asked);
 
-	PG_TRY();
-	{
-		if (!pgf_ask_endpoint(table, &answer))
-			remark = "the SQL endpoint lacks the health procedure";
-		else if (is_behind(&answer.figures, &health->figures))
-			remark = "the SQL endpoint is behind";
-		else
-			*health = answer;
-	}
-	PG_CATCH();
-	{
-		ErrorData *error = pgf_catch(context);
-
-		if (error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
-			ReThrowError(error);
-		remark = "the SQL endpoint has yet to discover the table";
-	}
-	PG_END_TRY();
-	return remark;
+	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
+		ReThrowError(error);
+	if (error != NULL)
+		return "the SQL endpoint has yet to discover the table";
+	if (!asked.has_procedure)
+		return "the SQL endpoint lacks the health procedure";
+	if (is_behind(&asked.answer.figures, &health->figures))
+		return "the SQL endpoint is behind";
+	*health = asked.answer;
+	return NULL;
 }
 
 static void
@@ -244,7 +257,7 @@ decide_with_log(PgfCheck *check)
 
 	pgf_options_check(diagnosis->table, diagnosis->layout, &check->options);
 	if (check->asks_endpoint)
-		remark = consult_endpoint(diagnosis->table, &health);
+		remark = consult_endpoint(check, &health);
 
 	decision = undecided(check, health);
 	if (decision.kind == PGF_DECISION_HEALTHY)
@@ -258,11 +271,13 @@ decide_with_log(PgfCheck *check)
 }
 
 PgfDecision
-pgf_check_conclude(PgfCheck *check, ErrorData *log_error)
+pgf_check_conclude(PgfCheck *check, ErrorData *log_error, PgfInquiry *inquiry)
 {
-	PgfDecision decision =
-		log_error ? decide_without_log(check, log_error) : decide_with_log(check);
+	PgfDecision decision;
 
+	check->inquiry = inquiry;
+	decision =
+		log_error ? decide_without_log(check, log_error) : decide_with_log(check);
 	pgf_layout_free(check->diagnosis.layout);
 	if (check->log != NULL)
 		pgf_table_log_close(check->log);
@@ -274,5 +289,5 @@ pgf_decide(const PgfTable *table, const char *options, const PgfThresholds *thre
 {
 	PgfCheck *check = pgf_check_begin(table, options, thresholds);
 
-	return pgf_check_conclude(check, pgf_try(read_log, check));
+	return pgf_check_conclude(check, pgf_try(read_log, check), NULL);
 }

@@ -8,7 +8,7 @@
 #ifndef PGF_DECISION_H
 #define PGF_DECISION_H
 
-#include "maintenance/health.h"
+#include "maintenance/inquiry.h"
 #include "maintenance/job.h"
 
 typedef enum PgfDecisionKind
@@ -50,6 +50,9 @@ typedef struct PgfCheck PgfCheck;
 extern PgfCheck *pgf_check_begin(const PgfTable *table, const char *options,
 								 const PgfThresholds *thresholds);
 
+/* Is the endpoint its judge, so that its table belongs in an inquiry? */
+extern bool pgf_check_asks_endpoint(const PgfCheck *check);
+
 /*
  * Takes all that the decision needs from the latest snapshot, which may then be closed.
  * Calls nothing in PostgreSQL, so it suits a callback of pgf_read_tables().
@@ -60,8 +63,9 @@ extern bool pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot,
 /*
  * Asks the endpoint if it is the judge, and decides.  "log_error" is why the log could
  * not be read, or NULL.  Goes back to storage only for a table that is to be acted on,
- * or in which the endpoint alone finds fault.
+ * or in which the endpoint alone finds fault.  The inquiry may be NULL.
  */
-extern PgfDecision pgf_check_conclude(PgfCheck *check, ErrorData *log_error);
+extern PgfDecision pgf_check_conclude(PgfCheck *check, ErrorData *log_error,
+									  PgfInquiry *inquiry);
 
 #endif

@@ -7,15 +7,8 @@
 #include "utils/timestamp.h"
 
 #include "common/try.h"
-#include "fabric/sql_endpoint.h"
-#include "maintenance/health.h"
-
-/* A login costs a dozen round trips, which only several tables repay. */
-#define TABLES_PER_CONNECTION 8
-#define MAX_CONNECTIONS 8
-
-StaticAssertDecl(PGF_HEALTH_BINS == PGF_ENDPOINT_BINS,
-				 "both sources have the same bins");
+#include "maintenance/inquiry.h"
+#include "maintenance/listing.h"
 
 /* Each lies inside the range that reported results of the procedure leave open. */
 const PgfThresholds pgf_default_thresholds = {.deleted_share = 0.2,
@@ -143,43 +136,6 @@ pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *error)
 }
 
 static bool
-take_answer(const PgfTable *table, PgfSqlStream *asked, PgfHealth *health)
-{
-	PgfEndpointHealth row;
-	PgfDeltaHealth *figures = &health->figures;
-
-	if (!pgf_endpoint_health(table, asked, &row))
-		return false;
-
-	*health = (PgfHealth){.source = PGF_SOURCE_SQL_ENDPOINT,
-						  .anomaly_type = row.anomaly_type,
-						  .anomaly = row.anomaly,
-						  .checked_at = GetCurrentTimestamp(),
-						  .figures = {.snapshot_version = row.snapshot_version,
-									  .checkpoint_version = row.checkpoint_version,
-									  .commits_since_checkpoint = PGF_UNKNOWN,
-									  .file_count = row.file_count,
-									  .file_size_bytes = row.file_size_bytes,
-									  .physical_row_count = row.physical_row_count,
-									  .deleted_row_count = row.deleted_row_count,
-									  .deleted_bitmap_count = row.deleted_bitmap_count,
-									  .files_without_statistics = PGF_UNKNOWN}};
-	for (int bin = 0; bin < PGF_HEALTH_BINS; bin++)
-	{
-		figures->row_count_histogram[bin] = row.row_count_histogram[bin];
-		figures->deleted_row_histogram[bin] = row.deleted_row_histogram[bin];
-		figures->file_size_histogram[bin] = row.file_size_histogram[bin];
-	}
-	return true;
-}
-
-bool
-pgf_ask_endpoint(const PgfTable *table, PgfHealth *health)
-{
-	return take_answer(table, NULL, health);
-}
-
-static bool
 wants_endpoint(const PgfServer *server, const PgfSource *source)
 {
 	return server != NULL &&
@@ -192,7 +148,7 @@ pgf_table_health(const PgfTable *table, const PgfSource *source)
 	PgfHealth health;
 	PgfTableLog *log;
 
-	if (wants_endpoint(table->server, source) && pgf_ask_endpoint(table, &health))
+	if (wants_endpoint(table->server, source) && pgf_ask_endpoint(table, NULL, &health))
 		return health;
 
 	log = pgf_table_log_open(table);
@@ -201,67 +157,30 @@ pgf_table_health(const PgfTable *table, const PgfSource *source)
 	return health;
 }
 
+typedef struct Inventory
+{
+	const PgfServer *server;
+	List *listed;
+} Inventory;
+
+static void
+list_onelake(void *argument)
+{
+	Inventory *inventory = argument;
+
+	inventory->listed = pgf_onelake_list(inventory->server);
+}
+
 /* OneLake also has the tables that the endpoint has yet to discover. */
 static List *
 tables_for_endpoint(const PgfServer *server)
 {
-	MemoryContext context = CurrentMemoryContext;
-	List *volatile listed = NIL;
+	Inventory inventory = {server};
+	ErrorData *error = pgf_try(list_onelake, &inventory);
 
-	PG_TRY();
-	{
-		listed = pgf_onelake_list(server);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error = pgf_catch(context);
-		List *known = pgf_endpoint_tables(server);
-		ListCell *cell;
-
-		listed = list_make1(pgf_unlisted_tables(server, "*", error));
-		foreach (cell, known)
-		{
-			PgfListedTable *entry = palloc0(sizeof(PgfListedTable));
-
-			entry->table = lfirst(cell);
-			listed = lappend(listed, entry);
-		}
-	}
-	PG_END_TRY();
-	return listed;
-}
-
-typedef struct Question
-{
-	PgfListedTable *entry;
-	PgfSqlStream *asked; /* if it was sent ahead */
-} Question;
-
-/* Leaves the health or an error in the entry.  False if the procedure is lacking. */
-static bool
-settle(const Question *question)
-{
-	PgfListedTable *entry = question->entry;
-	MemoryContext context = CurrentMemoryContext;
-	volatile bool has_procedure = true;
-
-	entry->state = palloc(sizeof(PgfHealth));
-	PG_TRY();
-	{
-		has_procedure = take_answer(entry->table, question->asked, entry->state);
-	}
-	PG_CATCH();
-	{
-		entry->error = pgf_catch(context);
-
-		/* That is no one table's fault, and each would wait for the same answer. */
-		if (entry->error->sqlerrcode == PGF_ERRCODE_UNREACHABLE ||
-			ERRCODE_TO_CATEGORY(entry->error->sqlerrcode) ==
-				ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION)
-			ReThrowError(entry->error);
-	}
-	PG_END_TRY();
-	return has_procedure;
+	if (error == NULL)
+		return inventory.listed;
+	return lcons(pgf_unlisted_tables(server, "*", error), pgf_list_endpoint(server));
 }
 
 static bool
@@ -300,44 +219,61 @@ without_bare_folders(const List *listed)
 	return tables;
 }
 
-static void
-ask_ahead(void *arg)
+typedef struct Survey
 {
-	Question *question = arg;
+	PgfInquiry *inquiry;
+	PgfListedTable *entry;
+	bool lacks_procedure;
+} Survey;
 
-	question->asked = pgf_endpoint_ask_ahead(question->entry->table);
+static void
+ask_about_entry(void *argument)
+{
+	Survey *survey = argument;
+	PgfListedTable *entry = survey->entry;
+
+	entry->state = palloc(sizeof(PgfHealth));
+	survey->lacks_procedure =
+		!pgf_ask_endpoint(entry->table, survey->inquiry, entry->state);
 }
 
-/*
- * False if the endpoint lacks the procedure.  The first question goes alone, to find
- * that out.  Once one cannot be sent ahead, the rest wait their turn, which reports any
- * error.
- */
+/* It is no one table's fault, and each would wait for the same answer. */
+static bool
+concerns_all(const ErrorData *error)
+{
+	return error->sqlerrcode == PGF_ERRCODE_UNREACHABLE ||
+		   ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
+			   ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION;
+}
+
+/* Leaves the health or an error in each entry.  False if the procedure is lacking. */
 static bool
 ask_about_all(const List *listed)
 {
-	Question *questions = palloc0(list_length(listed) * sizeof(Question));
-	int count = 0;
-	int connections;
-	int ahead = 1;
+	List *tables = NIL;
+	Survey survey = {0};
 	ListCell *cell;
 
 	foreach (cell, listed)
-		if (((PgfListedTable *) lfirst(cell))->error == NULL)
-			questions[count++].entry = lfirst(cell);
-	connections = Min(1 + count / TABLES_PER_CONNECTION, MAX_CONNECTIONS);
-
-	for (int i = 0; i < count; i++)
 	{
-		if (!settle(&questions[i]))
-			return false;
-		while (ahead < count && ahead <= i + connections)
-		{
-			pgf_try(ask_ahead, &questions[ahead]);
-			ahead = questions[ahead].asked ? ahead + 1 : count;
-		}
+		const PgfListedTable *entry = lfirst(cell);
+
+		if (entry->error == NULL)
+			tables = lappend(tables, unconstify(PgfTable *, entry->table));
 	}
-	return true;
+	survey.inquiry = pgf_inquiry_begin(tables);
+
+	foreach (cell, listed)
+	{
+		PgfListedTable *entry = survey.entry = lfirst(cell);
+
+		if (entry->error != NULL)
+			continue;
+		entry->error = pgf_try(ask_about_entry, &survey);
+		if (entry->error != NULL && concerns_all(entry->error))
+			ReThrowError(entry->error);
+	}
+	return !survey.lacks_procedure;
 }
 
 static bool

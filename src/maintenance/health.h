@@ -66,9 +66,6 @@ extern PgfHealth pgf_log_health(PgfTableLog *log, const PgfThresholds *threshold
 /* A PgfTableReader whose state is a PgfDeltaHealth.  Does not throw. */
 extern bool pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *error);
 
-/* Asks the endpoint.  Returns false if it lacks the procedure. */
-extern bool pgf_ask_endpoint(const PgfTable *table, PgfHealth *health);
-
 /*
  * Asks the source, or the server's health_source if that is NULL.  The log answers, by
  * the default thresholds, for a folder and where the endpoint lacks the procedure.

@@ -8,8 +8,8 @@
 
 #include "common/try.h"
 #include "fabric/discovery.h"
+#include "fabric/json_writer.h"
 #include "fabric/onelake.h"
-#include "fabric/quote.h"
 #include "fabric/sql_endpoint.h"
 #include "maintenance/listing.h"
 #include "maintenance/store.h"
@@ -31,18 +31,20 @@ list_onelake(void *argument)
 	}
 }
 
-static void
-list_endpoint(PgfListing *listing)
+List *
+pgf_list_endpoint(const PgfServer *server)
 {
+	List *tables = pgf_endpoint_tables(server);
 	ListCell *cell;
 
-	foreach (cell, pgf_endpoint_tables(listing->server))
+	foreach (cell, tables)
 	{
 		PgfListedTable *entry = palloc0(sizeof(PgfListedTable));
 
 		entry->table = lfirst(cell);
-		listing->tables = lappend(listing->tables, entry);
+		lfirst(cell) = entry;
 	}
+	return tables;
 }
 
 PgfListing
@@ -61,7 +63,7 @@ pgf_list_lakehouse(const PgfServer *server)
 	 * A tenant may keep us out of OneLake.  The endpoint knows only some of the tables.
 	 */
 	listing.error = pgf_error_text(error);
-	list_endpoint(&listing);
+	listing.tables = pgf_list_endpoint(server);
 	return listing;
 }
 
@@ -75,21 +77,20 @@ pgf_note_lakehouse(const PgfServer *server, const char *capacity_id)
 char *
 pgf_listing_json(const PgfListing *listing)
 {
-	StringInfoData json;
+	PgfJsonWriter tables = {0};
 	ListCell *cell;
 
-	initStringInfo(&json);
 	foreach (cell, listing->tables)
 	{
 		const PgfListedTable *entry = lfirst(cell);
+		PgfJsonWriter table = {0};
 
-		appendStringInfo(
-			&json, "%s{\"schema_name\":%s,\"relation_name\":%s,\"is_shortcut\":%s}",
-			json.len > 0 ? "," : "", pgf_json_literal(entry->table->schema),
-			pgf_json_literal(entry->table->name),
-			entry->is_shortcut ? "true" : "false");
+		pgf_write_text(&table, "schema_name", entry->table->schema);
+		pgf_write_text(&table, "relation_name", entry->table->name);
+		pgf_write_bool(&table, "is_shortcut", entry->is_shortcut);
+		pgf_write_element(&tables, pgf_written_object(&table));
 	}
-	return psprintf("[%s]", json.data);
+	return pgf_written_array(&tables);
 }
 
 void

@@ -21,6 +21,9 @@ typedef struct PgfListing
 /* Needs no transaction.  A lakehouse that cannot be listed at all is an error. */
 extern PgfListing pgf_list_lakehouse(const PgfServer *server);
 
+/* The tables that the SQL endpoint knows, as a list of PgfListedTable. */
+extern List *pgf_list_endpoint(const PgfServer *server);
+
 /* Stores the lakehouse, and locks it until the transaction ends. */
 extern void pgf_note_lakehouse(const PgfServer *server, const char *capacity_id);
 

@@ -7,7 +7,7 @@
 #include "datatype/timestamp.h"
 
 #include "fabric/discovery.h"
-#include "fabric/quote.h"
+#include "fabric/json_writer.h"
 #include "fabric/rest.h"
 #include "maintenance/item_engine.h"
 
@@ -76,13 +76,15 @@ optimize_settings(const PgfJson *options, const PgfJson *checked)
 	const PgfJson *columns = pgf_json_member(options, "zorder_by");
 	const PgfJson *vorder = pgf_json_member(options, "vorder");
 	const PgfJson *vordered = pgf_json_member(checked, "vordered");
+	PgfJsonWriter settings = {0};
 
 	if (vorder == NULL && pgf_json_is_true(vordered))
 		vorder = vordered;
-	return psprintf("{%s%s%s}",
-					vorder ? psprintf("\"vOrder\":%s", pgf_json_text(vorder)) : "",
-					vorder && columns ? "," : "",
-					columns ? psprintf("\"zOrderBy\":%s", pgf_json_text(columns)) : "");
+	if (vorder != NULL)
+		pgf_write_bool(&settings, "vOrder", pgf_json_is_true(vorder));
+	if (columns != NULL)
+		pgf_write_json(&settings, "zOrderBy", pgf_json_text(columns));
+	return pgf_written_object(&settings);
 }
 
 /*
@@ -103,33 +105,34 @@ vacuum_settings(const PgfJson *proved)
 }
 
 static const char *
-step_of(const PgfJob *job, const PgfJson *checked)
+execution_data(const PgfJob *job, const PgfJson *checked)
 {
-	if (strcmp(job->action->name, "optimize") == 0)
-		return psprintf("\"optimizeSettings\":%s",
-						optimize_settings(job->options, checked));
-	if (strcmp(job->action->name, "vacuum") == 0)
-		return psprintf("\"vacuumSettings\":%s", vacuum_settings(checked));
-	return "\"purgeDeletionVectors\":true";
+	PgfJsonWriter data = {0};
+
+	pgf_write_text(&data, "tableName", job->table->name);
+	if (pgf_lakehouse(job->table->server)->has_schemas)
+		pgf_write_text(&data, "schemaName", job->table->schema);
+
+	if (job->action == &pgf_optimize_action)
+		pgf_write_json(&data, "optimizeSettings",
+					   optimize_settings(job->options, checked));
+	else if (job->action == &pgf_vacuum_action)
+		pgf_write_json(&data, "vacuumSettings", vacuum_settings(checked));
+	else
+		pgf_write_bool(&data, "purgeDeletionVectors", true);
+	return pgf_written_object(&data);
 }
 
 static const char *
 maintenance_submit(const PgfJob *job, const PgfCommand *command)
 {
-	const PgfTable *table = job->table;
-	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
-	const char *schema =
-		lakehouse->has_schemas
-			? psprintf("\"schemaName\":%s,", pgf_json_literal(table->schema))
-			: "";
+	const char *lakehouse_id = pgf_lakehouse(job->table->server)->id;
 
 	pgf_fail_if_refused(job, refuse_work(pgf_work_of_job(job)));
 	return pgf_item_submit(
-		job, lakehouse->id,
-		psprintf("lakehouses/%s/jobs/tableMaintenance/instances", lakehouse->id),
-		psprintf("{\"executionData\":{\"tableName\":%s,%s%s}}",
-				 pgf_json_literal(table->name), schema,
-				 step_of(job, pgf_checked(command))));
+		job, lakehouse_id,
+		psprintf("lakehouses/%s/jobs/tableMaintenance/instances", lakehouse_id),
+		psprintf("{\"executionData\":%s}", execution_data(job, pgf_checked(command))));
 }
 
 static PgfSearch

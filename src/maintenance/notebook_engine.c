@@ -13,7 +13,7 @@
 #include "common/text.h"
 #include "common/try.h"
 #include "fabric/discovery.h"
-#include "fabric/quote.h"
+#include "fabric/json_writer.h"
 #include "fabric/rest.h"
 #include "fabric/spark.h"
 #include "maintenance/item_engine.h"
@@ -95,25 +95,31 @@ notebook_refusal(const PgfRequest *request)
 	return refusal_of(&notebook, &work);
 }
 
-static char *
-parameter(const char *name, const char *value)
+static void
+add_parameter(PgfJsonWriter *parameters, const char *name, const char *value)
 {
-	return psprintf("{\"name\":\"%s\",\"type\":\"Text\",\"value\":%s}", name,
-					pgf_json_literal(value));
+	PgfJsonWriter parameter = {0};
+
+	pgf_write_text(&parameter, "name", name);
+	pgf_write_text(&parameter, "type", "Text");
+	pgf_write_text(&parameter, "value", value);
+	pgf_write_element(parameters, pgf_written_object(&parameter));
 }
 
-/*
- * Data, never code: what runs is what the workspace's people can read in the notebook.
- */
+/* Data, never code: the workspace's people can read all that runs in the notebook. */
 static char *
 request_of(const PgfJob *job, const PgfCommand *command)
 {
-	return psprintf(
-		"{\"version\":%d,\"marker\":\"%s\",\"action\":\"%s\",\"location\":%s,"
-		"\"options\":%s,\"deadline_ms\":" INT64_FORMAT ",\"checked\":%s}",
-		REQUEST_VERSION, job->marker, job->action->name,
-		pgf_json_literal(pgf_spark_location(job->table)), pgf_json_text(job->options),
-		job->deadline_ms, pgf_json_text(pgf_checked(command)));
+	PgfJsonWriter request = {0};
+
+	pgf_write_count(&request, "version", REQUEST_VERSION);
+	pgf_write_text(&request, "marker", job->marker);
+	pgf_write_text(&request, "action", job->action->name);
+	pgf_write_text(&request, "location", pgf_spark_location(job->table));
+	pgf_write_json(&request, "options", pgf_json_text(job->options));
+	pgf_write_count(&request, "deadline_ms", job->deadline_ms);
+	pgf_write_json(&request, "checked", pgf_json_text(pgf_checked(command)));
+	return pgf_written_object(&request);
 }
 
 static char *
@@ -122,16 +128,15 @@ parameters_of(const PgfJob *job, const PgfCommand *command, const Notebook *note
 	const PgfTable *table = job->table;
 	PgfWork work = pgf_work_of_job(job);
 	bool tell_names = !notebook->is_ours || refusal_of_unknown(&work) == NULL;
-	char *names =
-		psprintf("%s,%s,%s",
-				 parameter("lakehouse_name",
-						   tell_names ? pgf_lakehouse(table->server)->name : ""),
-				 parameter("schema_name", tell_names ? table->schema : ""),
-				 parameter("table_name", tell_names ? table->name : ""));
+	PgfJsonWriter parameters = {0};
 
-	return notebook->is_ours ? psprintf("%s,%s", names,
-										parameter("request", request_of(job, command)))
-							 : names;
+	add_parameter(&parameters, "lakehouse_name",
+				  tell_names ? pgf_lakehouse(table->server)->name : "");
+	add_parameter(&parameters, "schema_name", tell_names ? table->schema : "");
+	add_parameter(&parameters, "table_name", tell_names ? table->name : "");
+	if (notebook->is_ours)
+		add_parameter(&parameters, "request", request_of(job, command));
+	return pgf_written_array(&parameters);
 }
 
 /*
@@ -153,7 +158,7 @@ notebook_submit(const PgfJob *job, const PgfCommand *command)
 	return pgf_item_submit(
 		job, notebook.id,
 		psprintf("notebooks/%s/jobs/execute/instances?beta=false", notebook.id),
-		psprintf("{\"parameters\":[%s],\"executionData\":{\"compute\":\"Spark\","
+		psprintf("{\"parameters\":%s,\"executionData\":{\"compute\":\"Spark\","
 				 "\"computeConfiguration\":{\"defaultLakehouse\":{\"referenceType\":"
 				 "\"ById\",\"itemId\":\"%s\",\"workspaceId\":\"%s\"}}}}",
 				 parameters_of(job, command, &notebook), lakehouse->id,

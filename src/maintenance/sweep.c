@@ -3,7 +3,8 @@
  *	  Checking a batch of one server's tables.
  *
  * All logs are listed at once, and read if they have changed.  What takes the backend's
- * own thread follows, a table at a time, and only for those that changed.
+ * own thread follows, a table at a time, and only for those that changed.  Meanwhile
+ * the SQL endpoint works on the next few.
  */
 #include "postgres.h"
 
@@ -14,6 +15,7 @@
 #include "common/wait.h"
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
+#include "fabric/json_writer.h"
 #include "fabric/quote.h"
 #include "maintenance/decision.h"
 #include "maintenance/engine.h"
@@ -45,12 +47,13 @@ typedef struct Visit
 	bool is_unchanged;
 
 	const PgfTableRead *read;
+	PgfInquiry *inquiry;
 
-	/* Members of its JSON object for fabric_private.record_checks(). */
-	StringInfoData findings;
-	StringInfoData kinds;
-	StringInfoData proposals;
-	StringInfoData refusals;
+	/* Its object for fabric_private.record_checks(), and three members still to add. */
+	PgfJsonWriter findings;
+	PgfJsonWriter kinds;
+	PgfJsonWriter proposals;
+	PgfJsonWriter refusals;
 } Visit;
 
 /* The time tells a table from one that replaced it at the same version. */
@@ -113,23 +116,9 @@ policy_thresholds(const PgfRecord *due, PgfThresholds *thresholds)
 }
 
 static void
-put_text(StringInfo json, const char *key, const char *text)
-{
-	if (text != NULL)
-		appendStringInfo(json, ",\"%s\":%s", key, pgf_json_literal(text));
-}
-
-static void
-put_count(StringInfo json, const char *key, int64 count)
-{
-	if (count >= 0)
-		appendStringInfo(json, ",\"%s\":" INT64_FORMAT, key, count);
-}
-
-static void
 consider(Visit *visit, const char *kind)
 {
-	appendStringInfo(&visit->kinds, "%s\"%s\"", visit->kinds.len > 0 ? "," : "", kind);
+	pgf_write_element(&visit->kinds, pgf_json_literal(kind));
 }
 
 /* What a proposal is expected to do; -1 where that is not known. */
@@ -144,44 +133,38 @@ typedef struct Effect
 static void
 propose(Visit *visit, const char *kind, const PgfRequest *request, Effect effect)
 {
-	StringInfo json = &visit->proposals;
-	const PgfEngine *engine = pgf_engine_for(request);
+	PgfJsonWriter json = {0};
 
-	appendStringInfo(json, "%s{\"kind\":\"%s\",\"options\":%s,\"conditional\":%s",
-					 json->len > 0 ? "," : "", kind,
-					 request->options ? request->options : "{}",
-					 request->conditional ? "true" : "false");
-	put_text(json, "action", request->action->name);
-	put_text(json, "reason", request->reason);
-	put_text(json, "engine", engine->name);
-	put_count(json, "time_limit_ms", visit->table->server->job_timeout_ms);
-	put_count(json, "files_saved", effect.files_saved);
-	put_count(json, "rows_purged", effect.rows_purged);
-	put_count(json, "bytes_to_rewrite", effect.bytes_to_rewrite);
-	put_count(json, "bytes_freed", effect.bytes_freed);
-	appendStringInfoChar(json, '}');
+	pgf_write_text(&json, "kind", kind);
+	pgf_write_text(&json, "engine", pgf_engine_for(request)->name);
+	pgf_write_text(&json, "action", request->action->name);
+	pgf_write_json(&json, "options", request->options ? request->options : "{}");
+	pgf_write_bool(&json, "conditional", request->conditional);
+	pgf_write_text(&json, "reason", request->reason);
+	pgf_write_count(&json, "time_limit_ms", visit->table->server->job_timeout_ms);
+	pgf_write_count(&json, "files_saved", effect.files_saved);
+	pgf_write_count(&json, "rows_purged", effect.rows_purged);
+	pgf_write_count(&json, "bytes_to_rewrite", effect.bytes_to_rewrite);
+	pgf_write_count(&json, "bytes_freed", effect.bytes_freed);
+	pgf_write_element(&visit->proposals, pgf_written_object(&json));
 }
 
 static void
-put_health(StringInfo json, const PgfHealth *health)
+write_health(PgfJsonWriter *json, const PgfHealth *health)
 {
 	const PgfDeltaHealth *figures = &health->figures;
+	PgfJsonWriter bins = {0};
 
-	put_count(json, "anomaly_type", health->anomaly_type);
-	put_text(json, "anomaly", health->anomaly);
-	put_count(json, "file_count", figures->file_count);
-	put_count(json, "file_size_bytes", figures->file_size_bytes);
-	put_count(json, "physical_row_count", figures->physical_row_count);
-	put_count(json, "deleted_row_count", figures->deleted_row_count);
+	pgf_write_count(json, "anomaly_type", health->anomaly_type);
+	pgf_write_text(json, "anomaly", health->anomaly);
+	pgf_write_count(json, "file_count", figures->file_count);
+	pgf_write_count(json, "file_size_bytes", figures->file_size_bytes);
+	pgf_write_count(json, "physical_row_count", figures->physical_row_count);
+	pgf_write_count(json, "deleted_row_count", figures->deleted_row_count);
 
-	appendStringInfoString(json, ",\"file_size_histogram\":");
 	for (int bin = 0; bin < PGF_HEALTH_BINS; bin++)
-	{
-		const char *count = pgf_count_argument(figures->file_size_histogram[bin]);
-
-		appendStringInfo(json, "%c%s", bin == 0 ? '[' : ',', count ? count : "null");
-	}
-	appendStringInfoChar(json, ']');
+		pgf_write_element(&bins, pgf_count_argument(figures->file_size_histogram[bin]));
+	pgf_write_json(json, "file_size_histogram", pgf_written_array(&bins));
 }
 
 static void
@@ -190,21 +173,22 @@ judge_layout(Visit *visit)
 	static const char *const words[] = {[PGF_DECISION_ACT] = "needs_work",
 										[PGF_DECISION_HEALTHY] = "healthy",
 										[PGF_DECISION_SKIPPED] = "skipped"};
-	PgfDecision decision = pgf_check_conclude(visit->check, visit->read->error);
-	StringInfo json = &visit->findings;
+	PgfDecision decision =
+		pgf_check_conclude(visit->check, visit->read->error, visit->inquiry);
+	PgfJsonWriter *json = &visit->findings;
 
-	put_text(json, "decision", words[decision.kind]);
-	put_text(json, "reason", decision.request.reason);
-	put_health(json, &decision.health);
+	pgf_write_text(json, "decision", words[decision.kind]);
+	pgf_write_text(json, "reason", decision.request.reason);
+	write_health(json, &decision.health);
 
 	/* The endpoint's versions are not the log's. */
 	if (visit->read->error == NULL)
 	{
-		put_text(json, "log_state", visit->log_state);
-		put_count(json, "snapshot_version", visit->version);
+		pgf_write_text(json, "log_state", visit->log_state);
+		pgf_write_count(json, "snapshot_version", visit->version);
 		if (visit->written_ms >= 0)
-			put_text(json, "written_at",
-					 pgf_time_argument(pgf_timestamp(visit->written_ms)));
+			pgf_write_text(json, "written_at",
+						   pgf_time_argument(pgf_timestamp(visit->written_ms)));
 	}
 
 	consider(visit, "layout");
@@ -248,7 +232,7 @@ judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 	if (error != NULL && (pgf_error_is_transient(error) || !pgf_error_is_ours(error)))
 		ReThrowError(error);
 	consider(visit, kind);
-	put_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
+	pgf_write_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
 }
 
 static void
@@ -271,12 +255,12 @@ judge_table(void *argument)
 static void
 set_aside(Visit *visit, const char *decision, const char *reason)
 {
-	resetStringInfo(&visit->findings);
-	resetStringInfo(&visit->proposals);
-	resetStringInfo(&visit->kinds);
-	appendStringInfoString(&visit->kinds, "\"layout\",\"statistics\",\"vacuum\"");
-	put_text(&visit->findings, "decision", decision);
-	put_text(&visit->findings, "reason", reason);
+	visit->findings = visit->proposals = visit->kinds = (PgfJsonWriter){0};
+	consider(visit, "layout");
+	consider(visit, "statistics");
+	consider(visit, "vacuum");
+	pgf_write_text(&visit->findings, "decision", decision);
+	pgf_write_text(&visit->findings, "reason", reason);
 }
 
 static void
@@ -296,11 +280,6 @@ conclude(Visit *visit)
 {
 	ErrorData *error = NULL;
 
-	initStringInfo(&visit->findings);
-	initStringInfo(&visit->kinds);
-	initStringInfo(&visit->proposals);
-	initStringInfo(&visit->refusals);
-
 	if (visit->read != NULL && visit->read->is_missing)
 		set_aside(visit, "missing", visit->read->error->message);
 	else
@@ -310,16 +289,17 @@ conclude(Visit *visit)
 	return error;
 }
 
-static void
-append_check(StringInfo checks, const Visit *visit)
+static const char *
+check_json(Visit *visit)
 {
-	appendStringInfo(
-		checks,
-		"%s{\"table_id\":%s,\"policy_id\":%s,\"kinds\":[%s],"
-		"\"proposals\":[%s],\"refusals\":{%s}%s}",
-		checks->len > 0 ? "," : "", pgf_field(visit->due, "table_id"),
-		pgf_field(visit->due, "policy_id"), visit->kinds.data, visit->proposals.data,
-		visit->refusals.data + strspn(visit->refusals.data, ","), visit->findings.data);
+	PgfJsonWriter *json = &visit->findings;
+
+	pgf_write_json(json, "table_id", pgf_field(visit->due, "table_id"));
+	pgf_write_json(json, "policy_id", pgf_field(visit->due, "policy_id"));
+	pgf_write_json(json, "kinds", pgf_written_array(&visit->kinds));
+	pgf_write_json(json, "proposals", pgf_written_array(&visit->proposals));
+	pgf_write_json(json, "refusals", pgf_written_object(&visit->refusals));
+	return pgf_written_object(json);
 }
 
 /* A table that has failed before is suspected before its server is. */
@@ -361,34 +341,49 @@ read_logs(const PgfServer *server, Oid role, List *due)
 	return visits;
 }
 
+static PgfInquiry *
+begin_inquiry(const Visit *visits, int count)
+{
+	List *tables = NIL;
+
+	for (const Visit *visit = visits; visit < visits + count; visit++)
+		if (visit->read != NULL && !visit->read->is_missing && !visit->is_unchanged &&
+			pgf_check_asks_endpoint(visit->check))
+			tables = lappend(tables, unconstify(PgfTable *, visit->table));
+	return pgf_inquiry_begin(tables);
+}
+
 void
 pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 {
 	const char *started_at = pgf_time_argument(GetCurrentTimestamp());
 	Visit *visits = read_logs(server, role, due);
+	PgfInquiry *inquiry = begin_inquiry(visits, list_length(due));
 	int64 turn_ends = pgf_clock_ms() + TURN_MS;
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext table_context =
 		AllocSetContextCreate(caller, "pg_fabric check", ALLOCSET_DEFAULT_SIZES);
 	ErrorData *servers_error = NULL;
 	int in_a_row = 0;
-	StringInfoData checks;
+	PgfJsonWriter checks = {0};
 
-	initStringInfo(&checks);
 	for (Visit *visit = visits; visit < visits + list_length(due); visit++)
 	{
 		ErrorData *error;
+		const char *check;
 		bool is_late;
 
+		visit->inquiry = inquiry;
 		MemoryContextReset(table_context);
 		MemoryContextSwitchTo(table_context);
 		error = conclude(visit);
+		check = check_json(visit);
 		MemoryContextSwitchTo(caller);
 
 		in_a_row = may_be_servers_fault(visit, error) ? in_a_row + 1 : 0;
 		is_late = pgf_clock_ms() >= turn_ends;
 		if (in_a_row == 0 || !is_first_try)
-			append_check(&checks, visit);
+			pgf_write_element(&checks, check);
 		if (in_a_row == MAX_FAILURES_IN_A_ROW ||
 			(in_a_row > 0 && (is_first_try || is_late)))
 			servers_error = error;
@@ -398,7 +393,7 @@ pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 
 	pgf_store(
 		"SELECT fabric_private.record_checks($1::uuid, $2::timestamptz, $3::json)",
-		pgf_lakehouse(server)->id, started_at, psprintf("[%s]", checks.data));
+		pgf_lakehouse(server)->id, started_at, pgf_written_array(&checks));
 	if (servers_error != NULL)
 		ReThrowError(servers_error);
 }
