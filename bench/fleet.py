@@ -137,6 +137,21 @@ def time_sweeps(box: Sandbox, db: Connection) -> bool:
     return met and peak < MEMORY_GOAL_MIB
 
 
+def time_changed_sweep() -> None:
+    """Every table is then a question to the SQL endpoint."""
+    with checked_fleet(SMALL_FLEET, lakehouses=1) as (box, db):
+        box.fabric.traffic.latency = box.fabric.sql.script.latency = LATENCY
+        for _ in range(RUNS):
+            db.execute("UPDATE fabric_private.watch SET log_state = NULL")
+            box.fabric.sql.batches.clear()
+            started = time.perf_counter()
+            sweep(db)
+            print(
+                f"{SMALL_FLEET} changed tables swept in {time.perf_counter() - started:.2f} s, "
+                f"with {len(box.fabric.sql.batches)} SQL batches"
+            )
+
+
 def add_history(db: Connection) -> None:
     """Checks over 80 days; and each day, a session a lakehouse and a job a proposal."""
     checks = HISTORY_ROWS // TABLES
@@ -242,6 +257,7 @@ def main() -> bool:
     with checked_fleet(TABLES, LAKEHOUSES) as (box, db):
         met = time_sweeps(box, db)
         met &= time_views(box, db)
+    time_changed_sweep()
     met &= watch_memory()
     print("Goals met" if met else "Goals MISSED")
     return not met

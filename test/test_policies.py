@@ -1,11 +1,13 @@
 """Policies and sweeps: which tables are watched, what is found, and who is told."""
 
 import shutil
+from collections import Counter
 
 import psycopg
 import pytest
 
 from emulator.faults import Fault
+from emulator.tds.replies import SqlError
 from support.cluster import rows, scalar
 from support.delta_logs import add
 from support.engines import create_engine_server
@@ -13,6 +15,7 @@ from support.fleet import fleet, make_table, pass_time, sweep
 from support.jobs import job, job_in_state, worker_pids
 from support.servers import create_mapping, create_server
 from support.waiting import wait_for
+from support.written_tables import overwritten
 
 
 def watch(connection, pattern="sales.*.*"):
@@ -209,6 +212,39 @@ def test_table_that_the_endpoint_has_not_discovered_is_judged_by_its_log(fabric,
     watch(sales)
     assert fleet(sales) == {"Known": "healthy", "Unsynced": "needs_work"}
     assert "yet to discover" in fleet(sales, "reason")["Unsynced"]
+
+
+def test_the_endpoint_is_asked_about_several_tables_at_once(fabric, lakehouse, sales):
+    for number in range(24):
+        make_table(lakehouse, f"t{number:02}")
+    fabric.sql.script.add_fault("query", SqlError(229, "denied"), times=100, matching="[t09]")
+    fabric.sql.script.add_fault("query", "cut", matching="[t05]")
+    watch(sales)
+    assert Counter(fleet(sales).values()) == {"healthy": 23, "error": 1}
+    assert "denied" in fleet(sales, "reason")["t09"]
+    assert len(fabric.sql.logins) >= 4
+
+
+def test_endpoint_without_the_procedure_is_asked_once_a_batch(fabric, lakehouse, sales):
+    for name in "abc":
+        make_table(lakehouse, name)
+    fabric.sql.script.has_health_procedure = False
+    watch(sales)
+    assert all("lacks the health procedure" in each for each in fleet(sales, "reason").values())
+    assert len(fabric.sql.batches) == 1
+
+
+def test_hold_of_a_renamed_table_keeps_its_date(lakehouse, sales):
+    table = overwritten(lakehouse.table_folder("Old"))
+    sales.execute("SELECT fabric.add_hold('Old', 'test', 0)")
+    watch(sales)
+    expiry = "SELECT log_expires_at FROM fabric.holds"
+    before = scalar(sales, expiry)
+
+    table.folder = table.folder.rename(lakehouse.table_folder("New"))
+    table.set_property(0, "delta.logRetentionDuration", "interval 130 days")
+    sweep(sales)
+    assert (scalar(sales, expiry) - before).days == 100
 
 
 def test_thresholds_of_a_policy_replace_the_endpoints_verdict(fabric, lakehouse, sales):

@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "delta/column_path.h"
+#include "fabric/json_writer.h"
 #include "fabric/quote.h"
 #include "maintenance/remedy_options.h"
 
@@ -40,16 +41,10 @@ pgf_options_read(const PgfJson *json)
 }
 
 static void
-write_member(StringInfo json, const char *key, const char *value)
-{
-	appendStringInfo(json, "%s\"%s\": %s", json->len > 0 ? ", " : "", key, value);
-}
-
-static void
-write_count(StringInfo json, const char *key, int64 count)
+write_count(PgfJsonWriter *json, const char *key, int64 count)
 {
 	if (count > 0)
-		write_member(json, key, psprintf(INT64_FORMAT, count));
+		pgf_write_count(json, key, count);
 }
 
 /* The strings, each as "spell" gives it, with a separator between them. */
@@ -70,29 +65,26 @@ join(const List *strings, char *(*spell)(const char *), const char *separator)
 const char *
 pgf_options_write(const PgfRemedyOptions *options)
 {
-	StringInfoData json;
+	PgfJsonWriter json = {0};
 
-	initStringInfo(&json);
 	if (options->vorder != PGF_VORDER_KEEP)
-		write_member(&json, "vorder",
-					 options->vorder == PGF_VORDER_ON ? "true" : "false");
+		pgf_write_bool(&json, "vorder", options->vorder == PGF_VORDER_ON);
 	if (options->zorder_by != NIL)
-		write_member(
+		pgf_write_json(
 			&json, "zorder_by",
 			psprintf("[%s]", join(options->zorder_by, pgf_json_literal, ", ")));
 	if (options->partitions != NULL)
-		write_member(&json, "partitions", pgf_json_text(options->partitions));
+		pgf_write_json(&json, "partitions", pgf_json_text(options->partitions));
 	if (options->full)
-		write_member(&json, "full", "true");
+		pgf_write_bool(&json, "full", true);
 	if (options->then_vacuum)
-		write_member(&json, "then_vacuum", "true");
-	if (options->table_id != NULL)
-		write_member(&json, "table_id", pgf_json_literal(options->table_id));
+		pgf_write_bool(&json, "then_vacuum", true);
+	pgf_write_text(&json, "table_id", options->table_id);
 	write_count(&json, "files_saved", options->files_saved);
 	write_count(&json, "rows_purged", options->rows_purged);
 	write_count(&json, "checkpoint_from", options->checkpoint_from);
 	write_count(&json, "bytes_per_file", options->bytes_per_file);
-	return psprintf("{%s}", json.data);
+	return pgf_written_object(&json);
 }
 
 /* The names on the way to a column. */

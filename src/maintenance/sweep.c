@@ -243,7 +243,7 @@ judge_table(void *argument)
 
 	if (!visit->is_unchanged)
 		judge_layout(visit);
-	if (log_is_new && pgf_field_bool(visit->due, "has_hold"))
+	if (log_is_new && pgf_field_bool(visit->due, "may_be_held"))
 		pgf_refresh_holds(pgf_table_log_open(visit->table));
 	if (log_is_new && pgf_field_bool(visit->due, "statistics"))
 		judge_or_note_refusal(visit, "statistics", judge_statistics);

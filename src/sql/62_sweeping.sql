@@ -99,13 +99,20 @@ GROUP BY s.source_id, suspect, l.due_at;
 CREATE FUNCTION fabric_private.due_checks(source_id bigint, suspect boolean, most integer)
 RETURNS TABLE (
     table_id bigint, policy_id bigint, schema_name text, relation_name text, is_shortcut boolean,
-    has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean, has_hold boolean,
-    small_file_bytes bigint, many_files bigint, deleted_share double precision, options jsonb)
+    has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
+    may_be_held boolean, small_file_bytes bigint, many_files bigint, deleted_share double precision,
+    options jsonb)
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT c.table_id, c.policy_id, t.schema_name, t.relation_name, c.is_shortcut, c.failures > 0,
            c.log_state, p.optimize, c.vacuum, p.statistics,
-           c.table_id IN (SELECT h.table_id FROM fabric_private.hold h),
+           -- A held table that is gone may have been renamed, to this one.
+           c.table_id IN (SELECT h.table_id FROM fabric_private.hold h) OR t.lakehouse_id IN (
+               SELECT lakehouse_id
+               FROM fabric_private.hold
+               JOIN fabric_private.watch USING (table_id)
+               JOIN fabric_private.lake_table USING (table_id)
+               WHERE retired_at IS NOT NULL),
            p.small_file_bytes, p.many_files, p.deleted_share,
            jsonb_strip_nulls(jsonb_build_object('vorder', p.vorder, 'zorder_by', p.zorder_by))
     FROM fabric_private.pending_check c
