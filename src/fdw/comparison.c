@@ -281,10 +281,13 @@ compare_with_array(const PgfForeignColumn *column, PgfOperator op, ArrayType *ar
 	bool wants_hint = column->family == PGF_FAMILY_TEXT && op == PGF_IN;
 	StringInfo literals = makeStringInfo();
 	StringInfo texts = makeStringInfo();
+	int length = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 	NullableDatum element;
 	char *exact;
 
-	if (ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) == 0)
+	if (length > PGF_MAX_LIST_LENGTH)
+		return pstrdup("1 = 1");
+	if (length == 0)
 		return pstrdup(op == PGF_IN ? "1 = 0" : "1 = 1");
 	while (array_iterate(elements, &element.value, &element.isnull))
 	{

@@ -13,6 +13,9 @@
 
 #define PGF_BINARY_COLLATION "Latin1_General_100_BIN2_UTF8"
 
+/* The endpoint runs out of resources while it plans lists of many thousands. */
+#define PGF_MAX_LIST_LENGTH 2000
+
 typedef enum PgfOperator
 {
 	PGF_LESS = BTLessStrategyNumber,
@@ -31,7 +34,10 @@ extern const char *pgf_comparable(const PgfForeignColumn *column);
 /* Can a column of this family be compared with any value of that type? */
 extern bool pgf_can_compare(PgfFamily family, Oid value_type);
 
-/* A condition that is true, false and NULL for the same rows as in PostgreSQL. */
+/*
+ * A condition that is true, false and NULL for the same rows as in PostgreSQL; but for
+ * an array of over PGF_MAX_LIST_LENGTH elements, one that is always true.
+ */
 extern char *pgf_compare_with_value(const PgfForeignColumn *column, PgfOperator op,
 									Oid type, NullableDatum value);
 

@@ -36,8 +36,8 @@ typedef struct RemoteRel
 {
 	RelOptInfo *rel;
 	PgfScope scope;
-	PgfSelect select; /* without order and limit, which belong to a path */
-	List *remote_clauses;
+	PgfSelect select;	  /* without order and limit, which belong to a path */
+	List *remote_clauses; /* that the endpoint alone decides */
 	List *local_clauses;
 	List *targets;	  /* see PGF_PLAN_TARGETS */
 	List *scan_tlist; /* of an aggregation */
@@ -67,6 +67,7 @@ static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 {
 	RemoteRel *remote = palloc0(sizeof(RemoteRel));
+	List *sent = NIL;
 	ListCell *cell;
 
 	rel->fdw_private = remote;
@@ -77,11 +78,13 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 		Expr *clause = lfirst_node(RestrictInfo, cell)->clause;
 		PgfFilter *filter = pgf_safe_filter(&remote->scope, clause);
 
-		if (filter == NULL)
+		if (filter == NULL || filter->is_lossy)
 			remote->local_clauses = lappend(remote->local_clauses, clause);
 		else
-		{
 			remote->remote_clauses = lappend(remote->remote_clauses, clause);
+		if (filter != NULL)
+		{
+			sent = lappend(sent, clause);
 			remote->select.filters = lappend(remote->select.filters, filter);
 		}
 	}
@@ -92,9 +95,9 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 		rel->tuples = DEFAULT_ROWS;
 	set_baserel_size_estimates(root, rel);
 	remote->rows = rel->rows;
-	remote->fetched_rows = clamp_row_est(
-		rel->tuples * clauselist_selectivity(root, remote->remote_clauses,
-											 (int) rel->relid, JOIN_INNER, NULL));
+	remote->fetched_rows =
+		clamp_row_est(rel->tuples * clauselist_selectivity(root, sent, (int) rel->relid,
+														   JOIN_INNER, NULL));
 	remote->startup_cost = QUERY_COST + rel->tuples * REMOTE_ROW_COST;
 }
 

@@ -26,9 +26,6 @@
 
 #include "fdw/pushdown.h"
 
-/* The endpoint runs out of resources while it plans lists of many thousands. */
-#define MAX_LIST_LENGTH 2000
-
 /* A sum is a decimal(38), so this leaves room for a million million rows. */
 #define MAX_SUMMED_PRECISION (PGF_MAX_PRECISION - 12)
 
@@ -204,15 +201,24 @@ operator_filter(const PgfScope *scope, const OpExpr *clause)
 							 lsecond(clause->args), linitial(clause->args));
 }
 
-static bool
-is_long_list(Expr *list)
+/* Returns -1 if only the scan can tell. */
+static int
+planned_length(Expr *list)
 {
 	ArrayType *array;
 
-	if (!IsA(list, Const) || ((Const *) list)->constisnull)
-		return false;
+	if (IsA(list, ArrayCoerceExpr))
+		return planned_length(((ArrayCoerceExpr *) list)->arg);
+	if (IsA(list, RelabelType))
+		return planned_length(((RelabelType *) list)->arg);
+	if (IsA(list, ArrayExpr) && !((ArrayExpr *) list)->multidims)
+		return list_length(((ArrayExpr *) list)->elements);
+	if (!IsA(list, Const))
+		return -1;
+	if (((Const *) list)->constisnull)
+		return 0;
 	array = DatumGetArrayTypeP(((Const *) list)->constvalue);
-	return ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) > MAX_LIST_LENGTH;
+	return ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 }
 
 static PgfFilter *
@@ -220,15 +226,20 @@ list_filter(const PgfScope *scope, const ScalarArrayOpExpr *clause)
 {
 	Expr *left = linitial(clause->args);
 	Expr *list = lsecond(clause->args);
+	int length = planned_length(list);
 	const PgfForeignColumn *column =
 		comparable_column(scope, left, clause->inputcollid, false);
+	PgfFilter *filter;
 
-	if (column == NULL || is_long_list(list) ||
+	if (column == NULL || length > PGF_MAX_LIST_LENGTH ||
 		read_operator(clause->opno, left) !=
 			(clause->useOr ? PGF_EQUAL : PGF_NOT_EQUAL))
 		return NULL;
-	return value_filter(column, clause->useOr ? PGF_IN : PGF_NOT_IN, list,
-						get_element_type(exprType((Node *) list)));
+	filter = value_filter(column, clause->useOr ? PGF_IN : PGF_NOT_IN, list,
+						  get_element_type(exprType((Node *) list)));
+	if (filter != NULL)
+		filter->is_lossy = length < 0;
+	return filter;
 }
 
 static PgfFilter *
@@ -243,8 +254,10 @@ boolean_filter(const PgfScope *scope, const BoolExpr *clause)
 	{
 		PgfFilter *part = pgf_safe_filter(scope, lfirst(cell));
 
-		if (part == NULL)
+		/* Negated, a filter that passes too many rows would pass too few. */
+		if (part == NULL || (part->is_lossy && filter.kind == PGF_FILTER_NOT))
 			return NULL;
+		filter.is_lossy |= part->is_lossy;
 		filter.parts = lappend(filter.parts, part);
 	}
 	return new_filter(filter);

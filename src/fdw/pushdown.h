@@ -32,6 +32,7 @@ typedef struct PgfFilter
 	Expr *value; /* does not change during a scan */
 	const PgfForeignColumn *other;
 	const char *pattern; /* as T-SQL */
+	bool is_lossy; /* it may pass other rows too, so PostgreSQL must check again */
 } PgfFilter;
 
 typedef enum PgfTermKind
