@@ -14,6 +14,7 @@
 
 #include "storage/fd.h"
 
+#include "common/descriptors.h"
 #include "common/wait.h"
 #include "net/curl_loop.h"
 
@@ -48,19 +49,30 @@ set_timer(CURLM *unused1, long milliseconds, void *unused2)
 	return 0;
 }
 
+/*
+ * PostgreSQL lends libraries a third of its descriptors.  We keep ours for good, so
+ * half of that is left for SQL connections and other extensions.
+ */
+static int
+reserve_connections(void)
+{
+	int count = Min(PGF_MAX_CONNECTIONS, max_safe_fds / 6 - OWN_DESCRIPTORS);
+
+	while (count > 0 && !pgf_acquire_descriptors(count + OWN_DESCRIPTORS))
+		count--;
+	return count;
+}
+
 int
 pgf_curl_start(void)
 {
-	static int descriptors;
 	struct epoll_event event = {.events = EPOLLIN};
 
 	if (multi != NULL)
 		return connection_limit;
 
-	while (descriptors < PGF_MAX_CONNECTIONS + OWN_DESCRIPTORS && AcquireExternalFD())
-		descriptors++;
-	connection_limit = descriptors - OWN_DESCRIPTORS;
-
+	if (connection_limit < 1)
+		connection_limit = reserve_connections();
 	if (epoll_fd < 0)
 		epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (wake_fd < 0)

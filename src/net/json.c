@@ -10,6 +10,12 @@
 
 #include "net/json.h"
 
+/* About what json-c allocates for an object, an array, and any value within them. */
+#define OBJECT_BYTES 800
+#define ARRAY_BYTES 400
+#define VALUE_BYTES 100
+#define MAX_TREE_BYTES ((size_t) 256 << 20)
+
 static struct json_object *
 unwrap(const PgfJson *value)
 {
@@ -22,6 +28,29 @@ is(const PgfJson *value, enum json_type type)
 	return json_object_is_type(unwrap(value), type);
 }
 
+/* A tree can take 300 times the room of its text, and its parsing has no cancel. */
+static bool
+is_too_intricate(const char *text, size_t length)
+{
+	size_t bytes = 0;
+	char quote = '\0';
+
+	for (size_t i = 0; i < length && bytes <= MAX_TREE_BYTES; i++)
+	{
+		if (quote != '\0' && text[i] == '\\')
+			i++;
+		else if (quote != '\0')
+			quote = (char) (text[i] == quote ? '\0' : quote);
+		else if (text[i] == '"' || text[i] == '\'') /* json-c takes either for a key */
+			quote = text[i];
+		else if (text[i] == '{' || text[i] == '[')
+			bytes += text[i] == '{' ? OBJECT_BYTES : ARRAY_BYTES;
+		else if (text[i] == ',' || text[i] == ':')
+			bytes += VALUE_BYTES;
+	}
+	return bytes > MAX_TREE_BYTES;
+}
+
 PgfJson *
 pgf_json_parse(const char *text, size_t length, const char **problem)
 {
@@ -29,6 +58,11 @@ pgf_json_parse(const char *text, size_t length, const char **problem)
 	struct json_object *root;
 	enum json_tokener_error error;
 
+	if (is_too_intricate(text, length))
+	{
+		*problem = "too many values";
+		return NULL;
+	}
 	if (length > INT_MAX || (tokener = json_tokener_new_ex(PGF_JSON_MAX_DEPTH)) == NULL)
 	{
 		*problem = "out of memory";

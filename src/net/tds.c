@@ -12,10 +12,10 @@
 
 #include "lib/ilist.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
+#include "common/descriptors.h"
 #include "common/wait.h"
 #include "net/tds.h"
 #include "net/tds_handover.h"
@@ -192,8 +192,7 @@ pgf_tds_close(PgfTds *tds)
 		leave_dblib();
 	}
 	pgf_tds_stream_close(&tds->stream);
-	while (tds->descriptors-- > 0)
-		ReleaseExternalFD();
+	pgf_release_descriptors(tds->descriptors);
 	dlist_delete(&tds->node);
 	pfree(tds);
 }
@@ -224,10 +223,10 @@ pgf_tds_connect(PgfTds *tds, const PgfTdsLogin *login)
 	strlcpy(tds->address.server_name, login->host, sizeof(tds->address.server_name));
 	tds->address.port = login->port;
 
-	for (; tds->descriptors < DESCRIPTORS_PER_CONNECTION; tds->descriptors++)
-		if (!AcquireExternalFD())
-			return pgf_tds_fail(&tds->error, PGF_TDS_LOCAL,
-								"This process has used up max_files_per_process.");
+	if (!pgf_acquire_descriptors(DESCRIPTORS_PER_CONNECTION))
+		return pgf_tds_fail(&tds->error, PGF_TDS_LOCAL,
+							"This process has used up max_files_per_process.");
+	tds->descriptors = DESCRIPTORS_PER_CONNECTION;
 
 	login_context =
 		AllocSetContextCreate(caller_context, "TDS login", ALLOCSET_SMALL_SIZES);

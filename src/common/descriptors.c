@@ -1,0 +1,28 @@
+/*
+ * descriptors.c
+ *	  Having PostgreSQL count the file descriptors that our libraries open.
+ */
+#include "postgres.h"
+
+#include "storage/fd.h"
+
+#include "common/descriptors.h"
+
+bool
+pgf_acquire_descriptors(int count)
+{
+	int taken = 0;
+
+	/* One more must be left, since each wait on a socket needs it. */
+	while (taken <= count && AcquireExternalFD())
+		taken++;
+	pgf_release_descriptors(taken > count ? 1 : taken);
+	return taken > count;
+}
+
+void
+pgf_release_descriptors(int count)
+{
+	while (count-- > 0)
+		ReleaseExternalFD();
+}
