@@ -12,7 +12,7 @@ from support.delta_logs import PARQUET_LAYOUTS, Log, add, random_state, vector
 from support.fuzzing import FLAGS, SANITIZERS, fuzz
 
 READER = """
-    common/arena common/parallel common/read_error common/thread net/json parquet/*
+    common/arena common/parallel common/percent common/read_error common/thread net/json parquet/*
     delta/action* delta/changes delta/checkpoint_* delta/commit* delta/file_action delta/health
     delta/json_scan delta/log delta/scan delta/schema delta/snapshot delta/stats_struct
     delta/stored_file delta/table_state

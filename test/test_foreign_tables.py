@@ -14,7 +14,8 @@ from psycopg import errors
 from emulator.samples import add_samples
 from emulator.tds import SqlError, sql_types
 from emulator.tds.replies import Column, Result
-from support.cluster import lacks_extension, scalar
+from support.cluster import closed_port, lacks_extension, scalar
+from support.errors import failure
 from support.replay import Replay, create_tds_fdw_server, replay_server, tds_fdw_environment
 from support.servers import create_mapping, create_server
 from support.type_examples import INT, MOMENT, TYPES
@@ -71,6 +72,7 @@ class TestTypes:
         sales.execute("CREATE DOMAIN positive AS int CHECK (VALUE > 0); SET TimeZone = 'Japan'")
         for remote, local, value, expected in [
             (sql_types.datetime2(6), "timestamptz", MOMENT, MOMENT.replace(tzinfo=UTC)),
+            (sql_types.datetime2(7), "timestamptz", MOMENT, MOMENT.replace(tzinfo=UTC)),
             (sql_types.datetime2(6), "date", MOMENT, MOMENT.date()),
             (INT, "text", 7, "7"),
             (INT, "positive", 7, 7),
@@ -215,6 +217,22 @@ class TestScans:
             assert f"2024-01-{n + 1:02}" in fabric.sql.batches[-1]
         assert len(fabric.sql.logins) == 1
 
+    @pytest.mark.parametrize("length", [3, 2000, 2001])
+    def test_an_array_that_only_the_scan_knows_is_sent_if_it_is_short(self, fabric, orders, length):
+        orders.execute("SET plan_cache_mode = force_generic_plan")
+        for query, expected in [
+            ("SELECT count(*) FROM orders WHERE id < 3000 AND id = ANY ($1)", length),
+            (
+                "SELECT count(*) FROM orders WHERE id < 3000 AND (id <> ALL ($1) OR id = 5)",
+                3001 - length,
+            ),
+            ("SELECT id FROM orders WHERE id < 3000 AND id = ANY ($1) ORDER BY id LIMIT 1", 5),
+        ]:
+            orders.execute(f"DEALLOCATE ALL; PREPARE q (bigint[]) AS {query}")
+            ids = ",".join(map(str, range(5, 5 + length)))
+            assert scalar(orders, f"EXECUTE q('{{{ids}}}')") == expected
+            assert (" IN (5, 6, 7" in fabric.sql.batches[-1]) == (length <= 2000)
+
     def test_rescans_share_a_connection(self, fabric, orders):
         query = """SELECT (SELECT id FROM orders WHERE id > n ORDER BY id LIMIT 1),
                           EXISTS (SELECT FROM orders WHERE id < n AND random() < 2 OFFSET 0)
@@ -326,6 +344,21 @@ class TestFailures:
         fabric.sql.script.add_fault("query", "abort")
         assert scalar(orders, "SELECT count(*) FROM orders WHERE id < 7") == 7
         assert len(fabric.sql.logins) == 4
+
+    def test_only_health_checks_are_pointed_to_the_log(self, fabric, orders):
+        def hints():
+            statements = [
+                "TABLE orders",
+                "ANALYZE orders",
+                "IMPORT FOREIGN SCHEMA dbo FROM SERVER sales INTO public",
+                "SELECT fabric.table_health('orders')",
+            ]
+            return ["health_source" in failure(orders, each) for each in statements]
+
+        fabric.sql.script.add_fault("query", SqlError(8623, "Out of resources."), times=4)
+        assert hints() == [False, False, False, True]
+        orders.execute(f"ALTER SERVER sales OPTIONS (SET sql_endpoint '127.0.0.1:{closed_port()}')")
+        assert hints() == [False, False, False, True]
 
     def test_an_expired_token_is_replaced(self, fabric, serve, sales):
         fabric.tenant.token_lifetime = 2

@@ -10,15 +10,28 @@
 
 #include "api/acting.h"
 #include "api/rows.h"
-#include "common/errors.h"
+#include "common/try.h"
+
+typedef struct Lookup
+{
+	const char *text;
+	PgfTable *table;
+} Lookup;
+
+static void
+look_in_onelake(void *argument)
+{
+	static const PgfSource onelake = PGF_SOURCE_DELTA_LOG;
+	Lookup *lookup = argument;
+
+	lookup->table = pgf_resolve_table(lookup->text, &onelake);
+}
 
 PgfTable *
 pgf_resolve_lakehouse_table(const char *text)
 {
-	static const PgfSource onelake = PGF_SOURCE_DELTA_LOG;
-	MemoryContext context = CurrentMemoryContext;
-	PgfTable *volatile table = NULL;
-	ErrorData *volatile error = NULL;
+	Lookup lookup = {text};
+	ErrorData *error;
 
 	if (pgf_is_folder_name(text))
 		ereport(
@@ -27,22 +40,13 @@ pgf_resolve_lakehouse_table(const char *text)
 			errdetail("Folders can only be read, since Fabric's Spark does the work."),
 			errhint("Name a table of a lakehouse."));
 
-	PG_TRY();
-	{
-		table = pgf_resolve_table(text, &onelake);
-	}
-	PG_CATCH();
-	{
-		error = pgf_catch(context);
-	}
-	PG_END_TRY();
-
-	/*
-	 * A tenant may keep us out of OneLake, and the SQL endpoint knows the tables too.
-	 */
-	if (error != NULL && error->sqlerrcode == ERRCODE_UNDEFINED_TABLE)
+	if ((error = pgf_try(look_in_onelake, &lookup)) == NULL)
+		return lookup.table;
+	if (error->sqlerrcode == ERRCODE_UNDEFINED_TABLE)
 		ReThrowError(error);
-	return error ? pgf_resolve_table(text, NULL) : table;
+
+	/* A tenant may keep us out of OneLake, and the SQL endpoint knows tables too. */
+	return pgf_resolve_table(text, NULL);
 }
 
 PgfTable *

@@ -19,7 +19,6 @@
 #include "api/rows.h"
 #include "common/text.h"
 #include "fabric/discovery.h"
-#include "fabric/options.h"
 #include "fabric/rest.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_attach_workspace);
@@ -48,9 +47,8 @@ existing_server(const Workspace *workspace, const char *id, const char *name)
 	foreach (cell, pgf_usable_servers(GetUserId()))
 	{
 		const ForeignServer *server = lfirst(cell);
-		PgfServer options = {0};
+		PgfServer options = pgf_server_options(server);
 
-		pgf_options_apply(server->options, ForeignServerRelationId, &options);
 		if (means(options.workspace, workspace->id, workspace->name) &&
 			means(options.lakehouse, id, name))
 			return server->servername;
@@ -158,8 +156,7 @@ pgf_sql_attach_workspace(PG_FUNCTION_ARGS)
 
 	workspace.name = PG_ARGISNULL(1) ? workspace.model->workspace
 									 : pgf_trim(pgf_optional_text(fcinfo, 1));
-	workspace.id =
-		pgf_item_id(workspace.model, "/v1/workspaces", "workspace", workspace.name);
+	workspace.id = pgf_workspace_id(workspace.model, workspace.name);
 
 	rows = pgf_rows_begin(fcinfo);
 	foreach (cell,

@@ -7,7 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "api/rows.h"
-#include "common/errors.h"
+#include "common/try.h"
 #include "fabric/options.h"
 #include "fabric/sql_endpoint.h"
 #include "maintenance/health.h"
@@ -163,29 +163,34 @@ compare_labels(const ListCell *a, const ListCell *b)
 	return strcmp(((PgfTable *) lfirst(a))->label, ((PgfTable *) lfirst(b))->label);
 }
 
-/* The endpoint's tables by label.  False if it is not in use, or does not answer. */
-static bool
-find_synced(const PgfServer *server, List **synced)
+typedef struct Synced
 {
-	MemoryContext context = CurrentMemoryContext;
-	volatile bool known = server && server->health_source == PGF_SOURCE_SQL_ENDPOINT;
+	const PgfServer *server;
+	List *by_label;
+} Synced;
 
-	if (!known)
+static void
+list_synced(void *argument)
+{
+	Synced *synced = argument;
+
+	synced->by_label = pgf_endpoint_tables(synced->server);
+	list_sort(synced->by_label, compare_labels);
+}
+
+/* The endpoint's tables.  False if it is not in use, or does not answer. */
+static bool
+find_synced(const PgfServer *server, List **by_label)
+{
+	Synced synced = {server};
+	const ErrorData *error;
+
+	if (server == NULL || server->health_source != PGF_SOURCE_SQL_ENDPOINT)
 		return false;
-	PG_TRY();
-	{
-		*synced = pgf_endpoint_tables(server);
-		list_sort(*synced, compare_labels);
-	}
-	PG_CATCH();
-	{
-		const ErrorData *error = pgf_catch(context);
-
+	if ((error = pgf_try(list_synced, &synced)) != NULL)
 		ereport(NOTICE, errmsg("\"synced\" is unknown: %s", error->message));
-		known = false;
-	}
-	PG_END_TRY();
-	return known;
+	*by_label = synced.by_label;
+	return error == NULL;
 }
 
 static bool

@@ -7,6 +7,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "common/arena.h"
+
 void
 pgf_percent_encode(char *encoded, const char *text, const char *kept)
 {
@@ -26,4 +28,25 @@ pgf_percent_encode(char *encoded, const char *text, const char *kept)
 		}
 	}
 	*encoded = '\0';
+}
+
+size_t
+pgf_percent_decode(char *decoded, const char *text, size_t length)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < length; i++)
+	{
+		int high = text[i] == '%' && i + 2 < length ? pgf_hex_digit(text[i + 1]) : -1;
+		int low = high >= 0 ? pgf_hex_digit(text[i + 2]) : -1;
+
+		if (low >= 0)
+		{
+			decoded[size++] = (char) (high * 16 + low);
+			i += 2;
+		}
+		else
+			decoded[size++] = text[i];
+	}
+	return size;
 }

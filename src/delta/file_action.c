@@ -6,6 +6,7 @@
 
 #include <sys/random.h>
 
+#include "common/percent.h"
 #include "delta/json_scan.h"
 
 /* Two independent hashes of the same words. */
@@ -127,7 +128,6 @@ bool
 pgf_file_decode_path(PgfDeltaFile *file, PgfArena *arena, PgfReadError *error)
 {
 	PgfSlice path = file->path;
-	size_t length = 0;
 	char *decoded;
 
 	file->logged_path = path;
@@ -140,22 +140,8 @@ pgf_file_decode_path(PgfDeltaFile *file, PgfArena *arena, PgfReadError *error)
 	decoded = pgf_arena_alloc(arena, path.length, error);
 	if (!decoded)
 		return false;
-	for (size_t i = 0; i < path.length; i++)
-	{
-		int high = path.data[i] == '%' && i + 2 < path.length
-					   ? pgf_hex_digit(path.data[i + 1])
-					   : -1;
-		int low = high >= 0 ? pgf_hex_digit(path.data[i + 2]) : -1;
-
-		if (low >= 0)
-		{
-			decoded[length++] = (char) (high * 16 + low);
-			i += 2;
-		}
-		else
-			decoded[length++] = path.data[i];
-	}
-	file->path = (PgfSlice){decoded, length};
+	file->path =
+		(PgfSlice){decoded, pgf_percent_decode(decoded, path.data, path.length)};
 	return true;
 }
 

@@ -88,12 +88,17 @@ pgf_item_id(const PgfServer *server, const char *path, const char *kind,
 	return id;
 }
 
+const char *
+pgf_workspace_id(const PgfServer *server, const char *wanted)
+{
+	return pgf_item_id(server, "/v1/workspaces", "workspace", wanted);
+}
+
 static void
 discover(const PgfServer *server, PgfLakehouse *lakehouse)
 {
 	const char *purpose = psprintf("look up lakehouse \"%s\"", server->lakehouse);
-	const char *workspace_id =
-		pgf_item_id(server, "/v1/workspaces", "workspace", server->workspace);
+	const char *workspace_id = pgf_workspace_id(server, server->workspace);
 	const char *path = psprintf("/v1/workspaces/%s/lakehouses", workspace_id);
 	const char *id = pgf_item_id(server, path, "lakehouse", server->lakehouse);
 	const PgfJson *item = pgf_rest_get(server, purpose, psprintf("%s/%s", path, id));
@@ -164,6 +169,15 @@ pgf_sql_address_is_given(const PgfServer *server)
 		   pgf_guid(server->lakehouse) == NULL;
 }
 
+const char *
+pgf_way_around_endpoint(const PgfServer *server)
+{
+	if (server->is_for_foreign_tables)
+		return "";
+	return " With the server option health_source 'delta_log', health checks need no "
+		   "SQL endpoint.";
+}
+
 PgfSqlAddress
 pgf_sql_address(const PgfServer *server)
 {
@@ -182,11 +196,10 @@ pgf_sql_address(const PgfServer *server)
 	if (!pgf_parse_sql_host(host, &address.host, &address.port))
 	{
 		remembered(server)->valid_until = 0;
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("lakehouse \"%s\" has no SQL endpoint yet", address.database),
-			errhint("Wait until Fabric has provisioned it, or set the server option "
-					"health_source to delta_log."));
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("lakehouse \"%s\" has no SQL endpoint yet", address.database),
+				errhint("Wait until Fabric has provisioned it.%s",
+						pgf_way_around_endpoint(server)));
 	}
 	return address;
 }

@@ -37,6 +37,10 @@ extern PgfSqlAddress pgf_sql_address(const PgfServer *server);
 /* Do the options give that address, so that the REST API is not asked for it? */
 extern bool pgf_sql_address_is_given(const PgfServer *server);
 
+/* A static sentence to end a hint with, after a space; or nothing if there is no way.
+ */
+extern const char *pgf_way_around_endpoint(const PgfServer *server);
+
 /* The text as a GUID in lower case, palloc'd; NULL if it is NULL or no GUID. */
 extern const char *pgf_guid(const char *text);
 
@@ -46,5 +50,6 @@ extern const char *pgf_guid(const char *text);
  */
 extern const char *pgf_item_id(const PgfServer *server, const char *path,
 							   const char *kind, const char *wanted);
+extern const char *pgf_workspace_id(const PgfServer *server, const char *wanted);
 
 #endif

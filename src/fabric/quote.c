@@ -113,7 +113,7 @@ char *
 pgf_name_part(const char *part)
 {
 	if (part[0] == '\0' || strchr("\"[`/", part[0]) || strpbrk(part, ".*") ||
-		strcmp(pgf_trim(part), part) != 0)
+		strstr(part, "://") || strcmp(pgf_trim(part), part) != 0)
 		return enclose("\"", part, '"');
 	return pstrdup(part);
 }

@@ -98,6 +98,15 @@ pgf_server_load(Oid server_oid, Oid role)
 	return server;
 }
 
+PgfServer
+pgf_server_options(const ForeignServer *foreign)
+{
+	PgfServer server = {0};
+
+	pgf_options_apply(foreign->options, ForeignServerRelationId, &server);
+	return server;
+}
+
 static bool
 may_use(Oid server_oid, Oid role)
 {
@@ -126,13 +135,6 @@ pgf_server_check_usage(Oid server_oid, Oid role)
 						quote_identifier(name),
 						quote_identifier(GetUserNameFromId(role, false))));
 	}
-}
-
-PgfServer *
-pgf_server_open(Oid server_oid, Oid role)
-{
-	pgf_server_check_usage(server_oid, role);
-	return pgf_server_load(server_oid, role);
 }
 
 static int

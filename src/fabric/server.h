@@ -5,7 +5,7 @@
 #ifndef PGF_SERVER_H
 #define PGF_SERVER_H
 
-#include "nodes/pg_list.h"
+#include "foreign/foreign.h"
 #include "utils/hsearch.h"
 
 #include "common/compat.h"
@@ -35,7 +35,8 @@ typedef struct PgfServer
 	const char *name;
 	Oid oid;
 	Oid mapping_oid;
-	uint64 fingerprint; /* of all options of both */
+	uint64 fingerprint;			/* of all options of both */
+	bool is_for_foreign_tables; /* to which the Delta log is of no use */
 
 	const char *workspace; /* as typed: a name or a GUID */
 	const char *lakehouse;
@@ -51,6 +52,7 @@ typedef struct PgfServer
 	PgfRoute route;
 	int query_timeout_ms;
 	int job_timeout_ms;
+	int calls_per_minute;
 
 	PgfAuth auth;
 	const char *tenant_id;
@@ -64,18 +66,19 @@ typedef struct PgfServer
 } PgfServer;
 
 /*
- * Reads a server from the catalogs, as "role", who needs USAGE and a user mapping.  The
- * result is palloc'd, and can be used after the transaction has ended.
+ * Reads a server from the catalogs, as "role", who needs a user mapping.  The result is
+ * palloc'd, and can be used after the transaction has ended.  Check USAGE first, unless
+ * it is to wind up work that is already under way.
  */
-extern PgfServer *pgf_server_open(Oid server_oid, Oid role);
+extern PgfServer *pgf_server_load(Oid server_oid, Oid role);
 
 extern void pgf_server_check_usage(Oid server_oid, Oid role);
 
 /* The views' rule for a stored name: USAGE, or a superuser if it no longer resolves. */
 extern bool pgf_may_see_server(const char *name);
 
-/* The same without the USAGE check, to wind up work that is already under way. */
-extern PgfServer *pgf_server_load(Oid server_oid, Oid role);
+/* A server's own options alone, for which no mapping is needed. */
+extern PgfServer pgf_server_options(const ForeignServer *foreign);
 
 /* Our wrapper's servers on which the role has USAGE: ForeignServers, by name. */
 extern List *pgf_usable_servers(Oid role);

@@ -186,8 +186,8 @@ pgf_sql_raise(const PgfServer *server, const char *task, const PgfTdsError *reje
 			errdetail_internal("%s", pgf_sql_detail(rejection)),
 			denied ? errhint("Grant the user mapping's identity VIEW DEFINITION on the "
 							 "SQL endpoint, or a role in the workspace.")
-				   : errhint("Check the lakehouse's SQL endpoint in Fabric, or set the "
-							 "server's health_source to 'delta_log'."));
+				   : errhint("Check the lakehouse's SQL endpoint in Fabric.%s",
+							 pgf_way_around_endpoint(server)));
 }
 
 /* How to report a failure.  The message goes on with the endpoint's name. */
@@ -227,9 +227,9 @@ diagnose(const PgfServer *server, const Session *session)
 		case PGF_TDS_UNREACHABLE:
 			return (Diagnosis){
 				PGF_ERRCODE_UNREACHABLE, "could not connect to",
-				"Allow this host to reach that port, also on the hosts to which Fabric "
-				"redirects, or set the server's proxy option. With health_source "
-				"'delta_log', HTTPS is enough."};
+				psprintf("Allow this host to reach that port, also on the hosts to "
+						 "which Fabric redirects, or set the server's proxy option.%s",
+						 pgf_way_around_endpoint(server))};
 		case PGF_TDS_UNTRUSTED:
 			return (Diagnosis){
 				ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION,

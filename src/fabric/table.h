@@ -5,8 +5,7 @@
 #ifndef PGF_TABLE_H
 #define PGF_TABLE_H
 
-#include "fabric/name.h"
-#include "fabric/server.h"
+#include "fabric/server_name.h"
 
 #define PGF_DEFAULT_SCHEMA "dbo"
 
@@ -24,6 +23,9 @@ typedef struct PgfTable
 
 /* All results are palloc'd, and all functions can throw. */
 
+extern const char *pgf_table_label(const char *server, const char *schema,
+								   const char *name);
+
 /* A lakehouse table whose exact names are known. */
 extern PgfTable *pgf_table(const PgfServer *server, const char *schema,
 						   const char *name);
@@ -34,23 +36,11 @@ extern PgfTable *pgf_folder(const char *path);
 /* Does this text name a folder, rather than a table or a server? */
 extern bool pgf_is_folder_name(const char *text);
 
-/* pgf_name_parse(), with its complaint as an error. */
-extern void pgf_parse_name(const char *text, PgfName *name);
-
 /*
  * Resolves a name as the current user.  Spelling is checked against a list of tables
  * that the backend remembers.  "source" says whose list, and is NULL for the server's
  * health_source.
  */
 extern PgfTable *pgf_resolve_table(const char *text, const PgfSource *source);
-
-/* Resolves a server's name, or its lakehouse's, or NULL for the default server. */
-extern PgfServer *pgf_resolve_server(const char *text);
-
-/* Both check USAGE, but need no user mapping.  The second takes one parsed part. */
-extern Oid pgf_server_oid(const char *text);
-extern Oid pgf_find_server(const char *name);
-
-extern char *pgf_default_server; /* the setting fabric.default_server */
 
 #endif

@@ -71,7 +71,8 @@ sample_rows(Relation relation, int log_level, HeapTuple *rows, int capacity,
 			double *total_rows, double *dead_rows)
 {
 	PgfForeignTable *table = pgf_foreign_table(RelationGetRelid(relation));
-	PgfServer *server = pgf_server_load(table->server_oid, relation->rd_rel->relowner);
+	PgfServer *server =
+		pgf_foreign_server(table->server_oid, relation->rd_rel->relowner);
 	List *columns = pgf_all_columns(table);
 	PgfCursor *cursor =
 		pgf_cursor(server, table, RelationGetDescr(relation), columns, false);

@@ -124,6 +124,15 @@ pgf_foreign_table(Oid relation_oid)
 	return table;
 }
 
+PgfServer *
+pgf_foreign_server(Oid server_oid, Oid role)
+{
+	PgfServer *server = pgf_server_load(server_oid, role);
+
+	server->is_for_foreign_tables = true;
+	return server;
+}
+
 List *
 pgf_all_columns(const PgfForeignTable *table)
 {

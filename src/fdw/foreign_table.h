@@ -7,7 +7,7 @@
 
 #include "access/attnum.h"
 
-#include "common/compat.h"
+#include "fabric/server.h"
 
 /* The most digits that a T-SQL decimal has. */
 #define PGF_MAX_PRECISION 38
@@ -54,6 +54,9 @@ typedef struct PgfForeignTable
 
 /* The caller holds a lock on the relation.  The result is palloc'd. */
 extern PgfForeignTable *pgf_foreign_table(Oid relation_oid);
+
+/* pgf_server_load(), for reading or importing foreign tables. */
+extern PgfServer *pgf_foreign_server(Oid server_oid, Oid role);
 
 /* The attribute numbers of the columns that are not dropped. */
 extern List *pgf_all_columns(const PgfForeignTable *table);

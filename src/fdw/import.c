@@ -18,6 +18,7 @@
 #include "fabric/quote.h"
 #include "fabric/sql_session.h"
 #include "fdw/fdw.h"
+#include "fdw/foreign_table.h"
 
 #define COLUMNS_QUERY                                                                  \
 	"SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE, "    \
@@ -326,8 +327,9 @@ pgf_import_foreign_schema(ImportForeignSchemaStmt *statement, Oid server_oid)
 					   linitial_node(DefElem, statement->options)->defname),
 				errhint("There are no valid options in this context."));
 
-	tables =
-		list_tables(pgf_server_open(server_oid, GetUserId()), statement->remote_schema);
+	/* The command has checked USAGE. */
+	tables = list_tables(pgf_foreign_server(server_oid, GetUserId()),
+						 statement->remote_schema);
 	if (statement->list_type == FDW_IMPORT_SCHEMA_LIMIT_TO)
 		return import_listed(statement, tables);
 

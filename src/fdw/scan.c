@@ -44,10 +44,11 @@ begin_scan(ForeignScanState *node, int flags)
 		return;
 
 	/* As in postgres_fdw, a view reads with its owner's mapping, and needs no USAGE. */
-	scan->cursor = pgf_cursor(
-		pgf_server_load(scan->table->server_oid, OidIsValid(role) ? role : GetUserId()),
-		scan->table, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-		plan_item(node, PGF_PLAN_TARGETS), plan->scan.scanrelid == 0);
+	scan->cursor =
+		pgf_cursor(pgf_foreign_server(scan->table->server_oid,
+									  OidIsValid(role) ? role : GetUserId()),
+				   scan->table, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+				   plan_item(node, PGF_PLAN_TARGETS), plan->scan.scanrelid == 0);
 	scan->values = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
 }
 
