@@ -17,6 +17,8 @@ def main() -> bool:
     with sandbox(samples=False) as box, box.connect() as db:
         add_samples(box.lakehouse, "DimStore")
         box.fabric.livy.script.hold_start = True
+        # Fifty sessions in a few seconds would have to wait for Fabric's quota.
+        db.execute("ALTER SERVER sales OPTIONS (ADD calls_per_minute '9999')")
         for _ in range(RUNS + 1):
             with db.transaction():
                 job_id = scalar(db, "SELECT job_id FROM fabric.optimize('DimStore')")

@@ -8,6 +8,7 @@ ALTER SERVER s OPTIONS (ADD health_source ' Delta_Log ');
 ALTER SERVER s OPTIONS (ADD request_timeout 'soon');
 ALTER SERVER s OPTIONS (ADD request_timeout '0');
 ALTER SERVER s OPTIONS (ADD request_timeout '500ms', ADD job_timeout '2h');
+ALTER SERVER s OPTIONS (ADD calls_per_minute '0');
 ALTER SERVER s OPTIONS (DROP lakehouse);
 
 -- TLS cannot be turned off, and no URL can smuggle in another host or a password.

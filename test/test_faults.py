@@ -101,8 +101,11 @@ class Run:
         lakehouses = [workspace.add_lakehouse(name) for name in lanes]
         import_notebooks(self.fabric, lakehouses[0])
         options = {"request_timeout": "1s", "health_source": "delta_log"}
+        options["calls_per_minute"] = "9999"  # without Spark, an hour's calls come in seconds
         for each in lakehouses:
-            create_server(self.db, self.fabric, each, each.name, options | ENGINES[lanes[each.name]])
+            create_server(
+                self.db, self.fabric, each, each.name, options | ENGINES[lanes[each.name]]
+            )
 
         with self.db.transaction():
             for number in range(JOBS):
@@ -158,7 +161,9 @@ class Run:
         script = self.fabric.livy.script
         script.hold_statements = moment in ("running", "cancelling")
         if moment == "submitting":
-            logs = "|".join(f"{each}/_delta_log/" for each in tables if self.engines[each] == engine)
+            logs = "|".join(
+                f"{each}/_delta_log/" for each in tables if self.engines[each] == engine
+            )
             self.obstruct(Fault("GET", logs, delay=0.5, times=None))
         elif moment == "unknown":
             self.obstruct(Fault("POST", SUBMIT[engine], lose_answer=True))

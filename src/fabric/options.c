@@ -184,6 +184,13 @@ read_duration(const char *name, char *value, void *field)
 }
 
 static void
+read_rate(const char *name, char *value, void *field)
+{
+	if (!parse_int(value, field, 0, NULL) || *(int *) field < 10)
+		invalid_value(name, "Give a whole number of at least 10.");
+}
+
+static void
 read_url(const char *name, char *value, void *field)
 {
 	size_t scheme = strlen("https://");
@@ -261,6 +268,7 @@ static const Option known_options[] = {
 	SERVER("retry_timeout", false, read_duration, route.retry_timeout_ms, "90"),
 	SERVER("query_timeout", false, read_duration, query_timeout_ms, "5min"),
 	SERVER("job_timeout", false, read_duration, job_timeout_ms, "6h"),
+	SERVER("calls_per_minute", false, read_rate, calls_per_minute, "200"),
 
 	/* Whoever picks a host receives the token. */
 	SERVER("api_url", true, read_url, api_url, "https://api.fabric.microsoft.com"),

@@ -7,6 +7,7 @@
 #include "common/try.h"
 #include "fabric/discovery.h"
 #include "fabric/refresh.h"
+#include "fabric/quota.h"
 #include "fabric/rest.h"
 
 /* Fabric may hold its answer until the refresh is done, and other jobs are waiting. */
@@ -17,7 +18,7 @@ request_refresh(void *impatient_server)
 {
 	const PgfLakehouse *lakehouse = pgf_lakehouse(impatient_server);
 
-	if (lakehouse->sql_endpoint_id[0] == '\0' || pgf_rest_pause(impatient_server) > 0)
+	if (lakehouse->sql_endpoint_id[0] == '\0' || pgf_quota_pause(impatient_server) > 0)
 		return;
 	pgf_rest(impatient_server,
 			 (PgfRestCall){

@@ -6,28 +6,11 @@
 
 #include "common/errors.h"
 #include "common/text.h"
-#include "common/wait.h"
+#include "fabric/quota.h"
 #include "fabric/quote.h"
 #include "fabric/rest.h"
 
 #define MAX_PAGES 1000
-#define DEFAULT_PAUSE_S 60
-#define HTTP_CAPACITY_EXHAUSTED 430
-
-/* When a throttled identity may call again, by pgf_clock_ms(). */
-static int64 *
-quiet_until(const PgfServer *server)
-{
-	static PgfCache cache = {"pg_fabric throttling", sizeof(int64)};
-
-	return pgf_cache_entry(&cache, server);
-}
-
-int64
-pgf_rest_pause(const PgfServer *server)
-{
-	return Max(*quiet_until(server) - pgf_clock_ms(), 0);
-}
 
 bool
 pgf_capacity_was_full(const char *cause)
@@ -154,7 +137,7 @@ classify(const PgfServer *server, PgfAudience audience, const PgfHttpRequest *re
 	if (status == 429)
 		return (Failure){PGF_ERRCODE_THROTTLED, "Fabric is throttling requests",
 						 "Try again later."};
-	if (status == HTTP_CAPACITY_EXHAUSTED)
+	if (status == PGF_HTTP_CAPACITY_EXHAUSTED)
 		return (Failure){PGF_ERRCODE_THROTTLED, "the capacity has no Spark cores free",
 						 "Try again when other Spark work has ended."};
 	if (pgf_http_status_is_transient(status) ||
@@ -201,15 +184,11 @@ pgf_rest(const PgfServer *server, PgfRestCall call)
 	{
 		request->bearer = pgf_token(server, PGF_AUDIENCE_FABRIC).value;
 		pgf_http_perform(request, 1);
+		pgf_quota_charge(server, request);
 		if (request->status != 401)
 			break;
 		pgf_token_forget(server, PGF_AUDIENCE_FABRIC);
 	}
-
-	if (request->status == 429 || request->status == HTTP_CAPACITY_EXHAUSTED)
-		*quiet_until(server) =
-			pgf_clock_ms() +
-			1000L * (request->retry_after_s ? request->retry_after_s : DEFAULT_PAUSE_S);
 
 	if (call.missing_ok && request->outcome == PGF_HTTP_ANSWERED &&
 		request->status == 404)

@@ -12,6 +12,8 @@
 #include "fabric/entra.h"
 #include "net/json.h"
 
+#define PGF_HTTP_CAPACITY_EXHAUSTED 430
+
 typedef struct PgfRestCall
 {
 	const char *purpose; /* completes "could not ...", as in "list workspaces" */
@@ -40,11 +42,6 @@ extern const PgfJson *pgf_rest_get(const PgfServer *server, const char *purpose,
 /* The "value" elements of all pages of a listing, as a list of PgfJson. */
 extern List *pgf_rest_list(const PgfServer *server, const char *purpose,
 						   const char *path);
-
-/*
- * Milliseconds until Fabric wants to hear from this identity again; 0 if it does now.
- */
-extern int64 pgf_rest_pause(const PgfServer *server);
 
 /* Does this cause of a failure say that Spark never started, for want of cores? */
 extern bool pgf_capacity_was_full(const char *cause);

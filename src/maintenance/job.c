@@ -102,14 +102,13 @@ pgf_stored_server(const PgfRecord *record, Oid *role)
 	return server;
 }
 
-PgfServer *
-pgf_stored_server_to_act_on(const PgfRecord *record, Oid *role)
+void
+pgf_check_may_act(const PgfServer *server, const PgfRecord *record, Oid role)
 {
 	bool began = pgf_transaction_begin();
-	PgfServer *server = pgf_stored_server(record, role);
 
-	pgf_server_check_usage(server->oid, *role);
-	if (!has_privs_of_role(*role, get_role_oid("fabric_maintainer", false)))
+	pgf_server_check_usage(server->oid, role);
+	if (!has_privs_of_role(role, get_role_oid("fabric_maintainer", false)))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("role \"%s\" is no longer a fabric_maintainer",
 					   pgf_field(record, "role_name")),
@@ -117,7 +116,6 @@ pgf_stored_server_to_act_on(const PgfRecord *record, Oid *role)
 	pgf_transaction_end(began);
 
 	pgf_check_same_lakehouse(server, record);
-	return server;
 }
 
 void

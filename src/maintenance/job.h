@@ -58,8 +58,9 @@ typedef struct PgfJob
  */
 extern PgfServer *pgf_stored_server(const PgfRecord *record, Oid *role);
 
-/* The same for new work.  Throws if the role may no longer act there, or as below. */
-extern PgfServer *pgf_stored_server_to_act_on(const PgfRecord *record, Oid *role);
+/* For new work.  Throws if the role may no longer act there, or as below. */
+extern void pgf_check_may_act(const PgfServer *server, const PgfRecord *record,
+							  Oid role);
 
 /* Throws unless the server leads to the record's workspace_id and lakehouse_id. */
 extern void pgf_check_same_lakehouse(const PgfServer *server, const PgfRecord *record);

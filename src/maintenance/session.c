@@ -8,7 +8,7 @@
 
 #include "common/errors.h"
 #include "common/wait.h"
-#include "fabric/rest.h"
+#include "fabric/quota.h"
 #include "maintenance/session.h"
 #include "maintenance/worker.h"
 
@@ -224,7 +224,7 @@ close_session(void *row)
 	Oid role;
 	PgfLivySession *session = livy_session(pgf_stored_server(row, &role), row);
 
-	if (pgf_rest_pause(session->server) > 0)
+	if (pgf_quota_pause(session->server) > 0)
 		return;
 
 	/* A session that is not there may be about to appear. */

@@ -10,6 +10,7 @@
 #include "common/try.h"
 #include "common/wait.h"
 #include "fabric/item_jobs.h"
+#include "fabric/quota.h"
 #include "fabric/rest.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
@@ -70,9 +71,12 @@ postpone(PgfStep *step, int64 delay_ms, const char *state, const char *detail,
 }
 
 static int64
-poll_delay(int64 since_ms)
+poll_delay(const PgfStep *step, int64 since_ms)
 {
-	return Min(Max((pgf_epoch_ms() - since_ms) / POLL_FRACTION, SHORTEST_POLL_MS),
+	double strain = pgf_quota_strain(step->job.table->server);
+	int64 shortest = Max(SHORTEST_POLL_MS, (int64) (strain * LONGEST_POLL_MS));
+
+	return Min(Max((pgf_epoch_ms() - since_ms) / POLL_FRACTION, shortest),
 			   LONGEST_POLL_MS);
 }
 
@@ -305,7 +309,7 @@ get_ready(PgfStep *step)
 	step->phase = WARMING_UP;
 	if (job->engine->warm_up && (waiting_for = job->engine->warm_up(job)) != NULL)
 	{
-		postpone(step, poll_delay(pgf_field_count(step->row, "started_ms")), NULL,
+		postpone(step, poll_delay(step, pgf_field_count(step->row, "started_ms")), NULL,
 				 waiting_for, NULL);
 		return;
 	}
@@ -359,7 +363,7 @@ reconcile(PgfStep *step)
 				false);
 			break;
 		case PGF_SEARCH_INCONCLUSIVE:
-			postpone(step, poll_delay(step->job.submitted_ms), "unknown",
+			postpone(step, poll_delay(step, step->job.submitted_ms), "unknown",
 					 "finding out whether the command reached Fabric", NULL);
 			break;
 	}
@@ -391,7 +395,8 @@ follow(PgfStep *step)
 						 run.message, NULL);
 			}
 			else
-				postpone(step, Max(run.poll_after_ms, poll_delay(job->submitted_ms)),
+				postpone(step,
+						 Max(run.poll_after_ms, poll_delay(step, job->submitted_ms)),
 						 NULL, run.message, NULL);
 			break;
 		case PGF_RUN_SUCCEEDED:
@@ -437,17 +442,22 @@ take_step(void *argument)
 	job->engine = pgf_engine(pgf_field(row, "engine"));
 	job->options = json_field(row, "options");
 	job->before = json_field(row, "before");
+	job->table =
+		pgf_table(pgf_stored_server(row, &job->role), pgf_field(row, "schema_name"),
+				  pgf_field(row, "relation_name"));
+
+	if (pgf_quota_pause(job->table->server) > 0)
+	{
+		postpone(step, pgf_quota_pause(job->table->server), NULL,
+				 "waiting until Fabric takes more calls", NULL);
+		return;
+	}
 
 	/* What was sent must be followed to its end, even if the role lost its rights. */
-	job->table = pgf_table(
-		step->phase == FOLLOWING ? pgf_stored_server(row, &job->role)
-								 : pgf_stored_server_to_act_on(row, &job->role),
-		pgf_field(row, "schema_name"), pgf_field(row, "relation_name"));
+	if (step->phase != FOLLOWING)
+		pgf_check_may_act(job->table->server, row, job->role);
 
-	if (pgf_rest_pause(job->table->server) > 0)
-		postpone(step, pgf_rest_pause(job->table->server), NULL,
-				 "waiting, as Fabric asked", NULL);
-	else if (job->remote_id != NULL)
+	if (job->remote_id != NULL)
 		follow(step);
 	else if (job->submitted_ms >= 0)
 		reconcile(step);
@@ -459,7 +469,7 @@ take_step(void *argument)
 static int64
 defer_capacity(const PgfStep *step)
 {
-	int64 asked_ms = pgf_rest_pause(step->job.table->server);
+	int64 asked_ms = pgf_quota_pause(step->job.table->server);
 	int64 delay_ms = asked_ms > 0 ? asked_ms : DEFERRAL_MS;
 
 	pgf_store(

@@ -32,9 +32,10 @@ sweep_source(void *source)
 	const char *source_id = pgf_field(source, "source_id");
 	bool is_first_try = !pgf_field_bool(source, "suspect");
 	Oid role;
-	PgfServer *server = pgf_stored_server_to_act_on(source, &role);
+	PgfServer *server = pgf_stored_server(source, &role);
 	List *due;
 
+	pgf_check_may_act(server, source, role);
 	if (is_first_try)
 	{
 		server->route.connect_timeout_ms =

@@ -242,7 +242,10 @@ pgf_http_perform(PgfHttpRequest *requests, size_t count)
 	if (count == 0)
 		return;
 	for (size_t i = 0; i < count; i++)
+	{
 		requests[i].outcome = PGF_HTTP_CANCELLED;
+		requests[i].sendings = 0;
+	}
 
 	if (serving)
 		hand_to_backend(&batch);

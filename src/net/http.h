@@ -57,6 +57,7 @@ typedef struct PgfHttpRequest
 	bool is_local; /* for a managed identity: allow plain HTTP, and use no proxy */
 
 	PgfHttpOutcome outcome;
+	int sendings;		/* attempts that may have reached the host */
 	bool is_unresolved; /* unreachable since a name was not found */
 	int status;
 	int retry_after_s; /* 0 if the answer named no time */

@@ -221,6 +221,9 @@ pgf_attempt_finish(PgfHttpAttempt *attempt, PgfHttpRequest *request, CURLcode re
 				 answer_limit(request));
 	else
 		request->outcome = classify(attempt->handle, result);
+	if (request->outcome != PGF_HTTP_UNREACHABLE &&
+		request->outcome != PGF_HTTP_UNTRUSTED)
+		request->sendings++;
 
 	if (result != CURLE_OK && request->problem[0] == '\0')
 		strlcpy(request->problem, curl_easy_strerror(result), sizeof(request->problem));
