@@ -1,18 +1,22 @@
 """What a library loaded into PostgreSQL owes the server and its other users."""
 
+import os
 import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from datetime import timedelta
 
 import psycopg
 import pytest
 
+from emulator import table_maintenance
 from emulator.faults import Fault
 from support.cluster import PG_CONFIG, REPOSITORY, rows, scalar, staged_server
 from support.fleet import make_table
-from support.jobs import job_in_state
+from support.jobs import job, job_in_state, worker_pids
+from support.processes import descriptors, has_ended, signals, threads
+from support.servers import create_server
 from support.waiting import wait_for
 
 FROM_LOG = "SELECT file_count FROM fabric.table_health('dbo.t', 'delta_log')"
@@ -24,12 +28,6 @@ def table(lakehouse):
     return make_table(lakehouse, "t", files=10)
 
 
-def signals(process, field):
-    """The standard signals in a mask of a process or thread under /proc."""
-    mask = int(re.search(rf"{field}:\s*(\w+)", (process / "status").read_text())[1], 16)
-    return {number for number in range(1, 32) if mask >> (number - 1) & 1}
-
-
 def test_exported_symbols_are_prefixed():
     staged_server(PG_CONFIG)
     command = ["nm", "-D", "--defined-only", "-j", REPOSITORY / "pg_fabric.so"]
@@ -37,6 +35,25 @@ def test_exported_symbols_are_prefixed():
     assert "_PG_init" in symbols
     # Names that start with an underscore are PostgreSQL's, the linker's or a sanitizer's.
     assert [name for name in symbols if not re.match("(pg_finfo_)?pgf_|Pg_magic|_", name)] == []
+
+
+def test_libcurl_keeps_its_own_allocator():
+    staged_server(PG_CONFIG)
+    command = ["nm", "-D", "--undefined-only", "-j", REPOSITORY / "pg_fabric.so"]
+    imported = subprocess.check_output(command, text=True)
+    assert re.findall(r"curl_global_init\w*", imported) == ["curl_global_init"]
+
+
+def test_no_name_needs_quoting(db):
+    query = """
+        SELECT name FROM (
+            SELECT unnest(proargnames || proname::text) FROM pg_proc
+            WHERE pronamespace = 'fabric'::regnamespace
+            UNION SELECT unnest(ARRAY[relname, attname])::text
+            FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+            WHERE relnamespace = 'fabric'::regnamespace
+        ) names (name) JOIN pg_get_keywords() ON word = name WHERE catcode IN ('R', 'T')"""
+    assert rows(db, query) == []
 
 
 def test_planner_neither_folds_nor_parallelizes_a_remote_call(db):
@@ -69,15 +86,44 @@ def test_http_wait_does_not_hold_up_dropping_another_database(fabric, table, sal
 
 
 def test_signals_stay_with_postgresql(table, sales):
-    backend = Path(f"/proc/{sales.info.backend_pid}")
+    backend = sales.info.backend_pid
     handled = signals(backend, "SigCgt")
     assert scalar(sales, "SELECT file_count FROM fabric.table_health('dbo.t')") == 10
     assert signals(backend, "SigCgt") == handled
 
-    threads = [each for each in (backend / "task").iterdir() if each.name != backend.name]
-    assert threads, "the connection that is kept has a relay"
-    for thread in threads:
+    assert threads(backend), "the connection that is kept has a relay"
+    for thread in threads(backend):
         assert {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1} <= signals(thread, "SigBlk")
+
+
+def test_postmaster_sets_no_library_up_and_its_death_ends_every_wait(
+    fabric, lakehouse, table, make_cluster
+):
+    cluster = make_cluster({"fabric.databases": "postgres"}, preload=True)
+    lock_files = [cluster.data_folder / "postmaster.pid", cluster.folder / ".s.PGSQL.5432.lock"]
+    postmaster = int(lock_files[0].read_text().split()[0])
+    hung = fabric.inject(Fault(None, "/sessions$|/lakehouses$", hang=True, times=None, skip=1))
+
+    with cluster.connect() as db, cluster.connect() as waiting, ThreadPoolExecutor() as pool:
+        db.execute("CREATE EXTENSION pg_fabric")
+        create_server(db, fabric, lakehouse, options={"request_timeout": "10min"})
+        db.execute(OPTIMIZE)
+        pids = [waiting.info.backend_pid]
+        call = pool.submit(waiting.execute, FROM_LOG)
+        wait_for(lambda: hung.hits == 2, "the backend and the runner to wait for an answer")
+        pids += worker_pids(db, "runner") + wait_for(lambda: worker_pids(db, "sweeper"))
+        assert "anon_inode:[eventfd]" in descriptors(pids[0])
+        assert "anon_inode:[eventfd]" not in descriptors(postmaster)
+        assert threads(postmaster) == []
+
+        os.kill(postmaster, signal.SIGKILL)
+        try:
+            wait_for(lambda: all(map(has_ended, pids)), "the processes to exit", 20)
+        finally:
+            hung.hang = False
+            for file in lock_files:
+                file.unlink()
+        assert isinstance(call.exception(), psycopg.OperationalError)
 
 
 @pytest.mark.parametrize(
@@ -105,10 +151,74 @@ def test_tables_of_another_version_are_left_alone(table, sales):
     assert rows(sales, "TABLE fabric.jobs") == []
 
 
-def test_remote_error_with_a_zero_byte_is_stored(fabric, table, sales):
-    refusal = {"errorCode": "BadRequest", "message": "no pool\0 here"}
+@pytest.mark.parametrize(
+    ("encoding", "message", "stored"),
+    [
+        ("UTF8", "no pool\0 here", "no pool"),
+        ("UTF8", "no pool: " + "表" * 5000, "no pool: 表表"),
+        ("LATIN1", "no pool for 表", "no pool for ???"),
+    ],
+    ids=["zero byte", "clipped inside a character", "not in the encoding"],
+)
+def test_remote_error_is_stored(fabric, lakehouse, table, cluster, db, encoding, message, stored):
+    refusal = {"errorCode": "BadRequest", "message": message}
     fabric.inject(Fault("POST", "/sessions$", status=400, body=refusal, times=None))
-    assert "no pool" in job_in_state(sales, scalar(sales, OPTIMIZE), "failed")["error"]
+    name = f"{db.info.dbname}_encoded"
+    db.execute(f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+    with cluster.connect(name) as encoded:
+        encoded.execute("CREATE EXTENSION pg_fabric")
+        create_server(encoded, fabric, lakehouse)
+        error = job_in_state(encoded, scalar(encoded, OPTIMIZE), "failed")["error"]
+    cluster.drop_database(name)
+    assert stored in error
+    assert len(error.encode()) < 5000
+
+
+def test_runner_holds_no_transaction_while_it_waits_for_fabric(fabric, table, sales, no_jvm):
+    steps = [("POST", "/sessions$"), ("GET", "/sessions/[^/]+$"), ("POST", "/statements$")]
+    steps += [("GET", r"/statements/\d+$"), ("GET", "_delta_log"), ("DELETE", "/sessions/")]
+    activity = """SELECT xact_start, backend_xmin, backend_xid FROM pg_stat_activity
+                  WHERE backend_type = 'pg_fabric runner' AND datname = current_database()"""
+    with sales.transaction():
+        sales.execute(OPTIMIZE)
+        faults = [fabric.inject(Fault(*step, hang=True)) for step in steps]
+    for _ in steps:
+        fault = wait_for(lambda: next((each for each in faults if each.hits and each.hang), None))
+        assert sales.execute(activity).fetchall() == [(None, None, None)], fault
+        fault.hang = False
+
+
+def test_workers_ignore_a_databases_search_path(table, sales, database, no_jvm):
+    sales.execute(f"""
+        CREATE SCHEMA trap;
+        CREATE FUNCTION trap.now() RETURNS timestamptz RETURN to_timestamp(1 / floor(random()));
+        ALTER DATABASE {database} SET search_path = trap, pg_catalog""")
+    job_in_state(sales, scalar(sales, OPTIMIZE), "succeeded")
+
+
+def test_terminated_worker_is_started_again_by_the_postmaster(sales):
+    sales.execute("SELECT fabric.run_due()")
+    wait_for(lambda: scalar(sales, "SELECT count(seen_at) = 2 FROM fabric.worker_status"))
+    [old] = worker_pids(sales, "runner")
+    sales.execute("SELECT pg_terminate_backend(%s, 10000)", [old])
+    wait_for(lambda: set(worker_pids(sales, "runner")) - {old}, "a new runner")
+
+
+def test_fabrics_times_are_utc_whatever_the_hosts_zone(fabric, lakehouse, table, make_cluster):
+    """Read as this host's time, an old job could be the one whose submission was lost."""
+    old = fabric.scheduler.add(lakehouse.workspace, lakehouse.id, table_maintenance.JOB_TYPE)
+    old.started_at -= timedelta(hours=1)
+    old.finish("Completed")
+    fabric.scheduler.script.hold_queue = True
+    fabric.inject(Fault("POST", "/instances$", drop=True))
+
+    with make_cluster({"timezone": "XXX+9"}, environment={"TZ": "XXX+9"}).connect() as db:
+        db.execute("CREATE EXTENSION pg_fabric")
+        options = {"engine": "maintenance_job", "request_timeout": "300ms"}
+        create_server(db, fabric, lakehouse, options=options)
+        job_id = scalar(db, OPTIMIZE)
+        wait_for(lambda: len(fabric.scheduler.instances) > 1 or job(db, job_id)["finished_at"])
+    assert len(fabric.scheduler.instances) == 2, "the submission was not repeated"
 
 
 def test_workers_writes_are_counted_for_autovacuum(sales):

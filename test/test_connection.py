@@ -77,6 +77,17 @@ def test_changed_mapping_takes_effect_at_once(server):
     assert "refused the credentials" in failure(db)
 
 
+def test_roles_in_one_backend_share_no_token(fabric, server):
+    db = server()
+    db.execute("CREATE ROLE second_identity IN ROLE fabric_reader")
+    db.execute("GRANT USAGE ON FOREIGN SERVER sales TO second_identity")
+    servers.create_mapping(db, fabric, role="second_identity", options={"client_secret": "wrong"})
+    assert scalar(db, FROM_ENDPOINT) == scalar(db, FROM_LOG) == 50
+    db.execute("SET ROLE second_identity")
+    for query in (FROM_ENDPOINT, FROM_LOG):
+        assert "refused the credentials" in failure(db, query)
+
+
 @pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\ufeff{}\r\n", "  {} \n\n"])
 def test_secret_file_as_people_save_it(fabric, server, form):
     content = form.format(fabric.tenant.principal.client_secret).encode()
@@ -214,6 +225,18 @@ def test_listings_are_paged(fabric, lakehouse, server):
     fabric.api.page_size = 2
     assert scalar(server(lakehouse="Last"), FROM_ENDPOINT) == 50
     assert len(fabric.requests("GET", "/lakehouses$")) == 3
+
+
+def test_next_page_is_asked_of_our_host_whatever_the_answer_says(fabric, server):
+    page = {
+        "value": [],
+        "continuationToken": "+RID:~0==#RT:1",
+        "continuationUri": fabric.onelake_url,
+    }
+    fabric.inject(Fault("GET", WORKSPACES, status=200, body=page))
+    assert scalar(server(), FROM_ENDPOINT) == 50
+    assert len(fabric.requests("GET", WORKSPACES, "api")) == 2
+    assert fabric.requests(service="onelake") == []
 
 
 def test_retry_after_is_honoured(fabric, server):

@@ -159,6 +159,27 @@ def test_workers_on_a_primary_and_a_standby(fabric, lakehouse, make_cluster):
         assert "shared_preload_libraries" in runner["fix"]
 
 
+def test_worker_that_is_stuck(fabric, server):
+    db = server()
+    hung = fabric.inject(Fault("POST", "/sessions$", hang=True))
+    db.execute("SELECT fabric.optimize('DimStore')")
+    wait_for(lambda: hung.hits)
+    assert doctor(db)["runner"]["ok"]
+
+    long_ago = "seen_at = now() - interval '31 minutes'"
+    db.execute(f"UPDATE fabric_private.heartbeat SET {long_ago} WHERE worker = 'runner'")
+    runner = doctor(db)["runner"]
+    assert runner["ok"] is False
+    assert "has not taken a turn since" in runner["detail"]
+    assert "pg_terminate_backend" in runner["fix"]
+
+    db.execute(
+        "SELECT pg_terminate_backend(pid, 10000) FROM fabric.worker_status WHERE status = 'stuck'"
+    )
+    db.execute("SELECT fabric.run_due()")
+    wait_for(lambda: doctor(db)["runner"]["ok"], "the fix to work")
+
+
 @pytest.fixture
 def live_check(cluster, database):
     def run(*variables):

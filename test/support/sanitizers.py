@@ -31,7 +31,7 @@ def wrap(server: Path) -> Path:
         "#!/bin/sh\n"
         "export ASAN_OPTIONS=detect_leaks=0:abort_on_error=1\n"
         "export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1\n"
-        f'LD_PRELOAD="{runtime} {first}" exec "{server}" "$@"\n'
+        f'LD_PRELOAD="{runtime} {first} $LD_PRELOAD" exec "{server}" "$@"\n'
     )
     program.chmod(0o755)
     return program
