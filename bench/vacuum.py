@@ -1,4 +1,4 @@
-"""The full VACUUM preview through SQL, beside deltalake's and Spark's own DRY RUN."""
+"""The VACUUM preview beside deltalake's and Spark's own DRY RUN, and a fleet's vacuums."""
 
 import json
 import os
@@ -9,18 +9,26 @@ import time
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import patch
 
 from bench import make_log
 from bench.delta_log import memory_mib
 from emulator.spark import spark_session
-from support.cluster import REPOSITORY, Cluster
+from support.cluster import REPOSITORY, Cluster, scalar
 from support.folders import public_folder
+from support.sandbox import sandbox
+from support.stand_in import NoSpark
+from support.waiting import wait_for
+from support.written_tables import WrittenTable, add, overwritten
 
 DATABASE = "bench"
 SMALL, LARGE = 100_000, 1_000_000
 SPEED_GOALS = {"deltalake": 2, "Spark": 20}
 GROWTH_GOAL = 1.5
 MEMORY_GOAL_MIB = 200
+
+FLEETS = 50, 400
+ONE_CLONE_IN = 10
 
 # The tests' Spark is tuned for tiny tables, which would be unfair to it here.
 SPARK_SETTINGS = {
@@ -93,6 +101,48 @@ def time_ours(cluster: Cluster, table: Path, files: int) -> tuple[float, float]:
     return milliseconds, max(memory for *_, memory in results.values())
 
 
+def time_fleet(tables: int) -> tuple[float, float]:
+    """The milliseconds for each table of a vacuum policy's sweep, and for each of its jobs."""
+    with (
+        patch("emulator.sessions.Interpreter", NoSpark),
+        sandbox(samples=False) as box,
+        box.connect() as db,
+    ):
+        for number in range(tables):
+            overwritten(box.lakehouse.table_folder(f"t{number}"))
+            if number % ONE_CLONE_IN == 0:
+                path = f"{box.lakehouse.table_uri(f't{number}')}/v2.parquet"
+                WrittenTable(box.lakehouse.table_folder(f"c{number}")).commit(1, add("", path=path))
+
+        def time_each(name: str, call: str, progress: str) -> float:
+            started, requests = time.perf_counter(), len(box.fabric.traffic.requests)
+            db.execute(f"SELECT fabric.{call}".encode())
+            wait_for(lambda: scalar(db, progress) >= tables, name, timeout=600)
+            milliseconds = 1000 * (time.perf_counter() - started) / tables
+            each = (len(box.fabric.traffic.requests) - requests) / tables
+            print(f"{f'{name}, {tables} tables':>32}{milliseconds:10.1f} ms{each:10.0f} requests")
+            return milliseconds
+
+        db.execute("ALTER SERVER sales OPTIONS (ADD health_source 'delta_log')")
+        db.execute("SELECT fabric.pause()")
+        policy = "set_policy('sales.*.*', optimize => false, vacuum => true)"
+        proposed = "SELECT count(*) FROM fabric_private.proposal"
+        succeeded = "SELECT count(*) FROM fabric.jobs WHERE state = 'succeeded'"
+        return (
+            time_each("check", policy, proposed),
+            time_each("job", "resume()", succeeded),
+        )
+
+
+def fleet_goals() -> list[bool]:
+    print("For each table of a fleet on the emulator, without Spark:")
+    small, large = map(time_fleet, FLEETS)
+    return [
+        goal(f"linear {name}: {after / before:.2f}x as long each", after <= GROWTH_GOAL * before)
+        for name, before, after in zip(("checks", "jobs"), small, large, strict=True)
+    ]
+
+
 def goal(text: str, is_met: bool) -> bool:
     print(f"{'met' if is_met else 'MISSED'}: {text}")
     return is_met
@@ -102,7 +152,7 @@ def main() -> bool:
     releases = f"deltalake {version('deltalake')} and Spark {version('pyspark')}"
     print(f"Best wall time on {len(os.sched_getaffinity(0))} cores, beside {releases}.")
     table = public_folder("vacuum") / "table"
-    met = []
+    met = fleet_goals()
     with Cluster() as cluster:
         cluster.create_database(DATABASE)
         small, _ = time_ours(cluster, table, SMALL)

@@ -13,7 +13,7 @@ from emulator.samples import add_samples
 from emulator.spark import spark_session
 from support.cluster import Cluster
 from support.openapi import OpenApi
-from support.servers import add_sales_lakehouse, create_server
+from support.servers import add_sales_lakehouse, create_mapping, create_server
 from support.stand_in import NoSpark
 
 _database_numbers = itertools.count(1)
@@ -128,6 +128,20 @@ def sales(fabric, lakehouse, db):
     """That connection, once its database has the server `sales` on `lakehouse`."""
     create_server(db, fabric, lakehouse)
     return db
+
+
+@pytest.fixture
+def member(sales, fabric, connect, database):
+    """Connects as a new member of one of our roles, who may use the server."""
+
+    def connect_as(role, name="user"):
+        user = f"{database}_{name}"
+        sales.execute(f"CREATE ROLE {user} LOGIN IN ROLE {role}")
+        sales.execute(f"GRANT USAGE ON FOREIGN SERVER sales TO {user}")
+        create_mapping(sales, fabric, role=user)
+        return connect(user)
+
+    return connect_as
 
 
 def pytest_configure():

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
-from emulator.faults import Fault
 from support.cluster import rows, scalar
 from support.jobs import job_in_state
-from support.servers import create_mapping, create_server
+from support.servers import create_server
+from support.vacuum_calls import accepted, blocked_by, queue, refusal
 from support.waiting import wait_for
 from support.written_tables import (
     RETENTION,
@@ -39,40 +39,6 @@ def folder(lakehouse):
 @pytest.fixture
 def table(folder):
     return overwritten(folder)
-
-
-@pytest.fixture
-def member(sales, fabric, connect, database):
-    """Connects as a new member of one of our roles, who may use the server."""
-
-    def connect_as(role, name="user"):
-        user = f"{database}_{name}"
-        sales.execute(f"CREATE ROLE {user} LOGIN IN ROLE {role}")
-        sales.execute(f"GRANT USAGE ON FOREIGN SERVER sales TO {user}")
-        create_mapping(sales, fabric, role=user)
-        return connect(user)
-
-    return connect_as
-
-
-def refusal(db, call):
-    """The message, of an error that also says what to do."""
-    with pytest.raises(psycopg.Error) as raised:
-        db.execute(f"SELECT * FROM fabric.{call}")
-    assert raised.value.diag.message_hint
-    return raised.value.diag.message_primary
-
-
-def accepted(db, call="vacuum('t')"):
-    """The reason of a job that is queued, and rolled back."""
-    with db.transaction(force_rollback=True):
-        [row] = rows(db, f"SELECT * FROM fabric.{call}")
-    assert row["decision"] == "queued"
-    return row["reason"]
-
-
-def blocked_by(db, arguments="'t'"):
-    return scalar(db, f"SELECT blocked_by FROM fabric.vacuum_summary({arguments})")
 
 
 def test_a_longer_retain_is_refused_even_with_force(sales, table):
@@ -134,10 +100,10 @@ def test_a_raised_retention_is_no_obstacle_while_the_tombstones_last(sales, fold
     assert "0 files" in accepted(sales)
 
 
-@pytest.mark.parametrize(("age", "is_safe"), [(None, False), (30, False), (7.01, True)])
+@pytest.mark.parametrize(("age", "is_safe"), [(None, False), (30, False), (6.01, True)])
 def test_a_tombstone_may_not_be_much_older_than_its_commit(sales, folder, age, is_safe):
     stamp = age and days_ago(age)
-    WrittenTable(folder).commit(40, add("a")).commit(6.99, remove("a", deletionTimestamp=stamp))
+    WrittenTable(folder).commit(40, add("a")).commit(6, remove("a", deletionTimestamp=stamp))
     assert (blocked_by(sales) is None) == is_safe
 
 
@@ -282,10 +248,6 @@ def test_a_hold_added_after_queueing_stops_the_job(sales, fabric, table):
     assert not fabric.livy.sessions
 
 
-def queue(db, call):
-    return scalar(db, f"SELECT job_id FROM fabric.{call}")
-
-
 @pytest.mark.parametrize("old_name", ["gone", "another table", "shortcut"])
 def test_a_hold_follows_a_renamed_table_but_not_a_copy(sales, lakehouse, folder, table, old_name):
     hold = scalar(sales, "SELECT fabric.add_hold('t', 'audit', 0)")
@@ -391,91 +353,11 @@ def test_a_vacuum_that_stops_halfway_records_what_went(sales, fabric, table, fol
     assert job["bytes_before"] - job["bytes_after"] == 100
 
 
-def clone(folder, source, name="v0.parquet"):
-    return WrittenTable(folder).commit(15, add("", path=f"{source}/{name}"))
-
-
-@pytest.mark.parametrize("spelling", ["ids", "names", "shortcut"])
-def test_a_clone_on_another_server_holds_its_files(sales, fabric, lakehouse, table, spelling):
-    gold = lakehouse.workspace.add_lakehouse("Gold")
-    gold.add_shortcut("Tables/dbo/link", lakehouse, "Tables/dbo/t")
-    source = {
-        "ids": lakehouse.table_uri("t"),
-        "names": "abfss://Analytics@westus-onelake.dfs.fabric.microsoft.com/S.Lakehouse/Tables/t",
-        "shortcut": gold.table_uri("link"),
-    }[spelling]
-    clone(gold.table_folder("copy"), source)
-    assert accepted(sales)
-    create_server(sales, fabric, gold, "gold")
-    message = refusal(sales, "vacuum('sales.dbo.t', force => true)")
-    assert 'shallow clone "gold.dbo.copy" still needs 1 file' in message
-
-
-def test_a_clone_holds_only_what_its_own_window_needs(sales, lakehouse, table):
-    source = lakehouse.table_uri("t")
-    clone(lakehouse.table_folder("current"), source, "v2.parquet")
-    clone(lakehouse.table_folder("long_ago"), source).commit(
-        8, remove("", path=f"{source}/v0.parquet")
-    )
-    assert accepted(sales)
-    clone(lakehouse.table_folder("lately"), source).commit(
-        6, remove("", path=f"{source}/v0.parquet")
-    )
-    assert "lately" in refusal(sales, "vacuum('t')")
-
-
-def test_a_hold_on_a_clone_reaches_its_source(sales, lakehouse, table):
-    source = lakehouse.table_uri("t")
-    clone(lakehouse.table_folder("c"), source).commit(8, remove("", path=f"{source}/v0.parquet"))
-    sales.execute("SELECT fabric.add_hold('c', 'audit', 0)")
-    assert "shallow clone" in refusal(sales, "vacuum('t')")
-
-
 def test_a_table_inside_the_table_refuses(sales, folder, table):
     overwritten(folder / "_backup")
     assert accepted(sales)
     overwritten(folder / "backup")
     assert '"backup/_delta_log"' in refusal(sales, "vacuum('t')")
-
-
-def test_the_clone_of_a_copy_is_not_ours(sales, lakehouse, table):
-    overwritten(lakehouse.table_folder("copy"))
-    clone(lakehouse.table_folder("clone"), lakehouse.table_uri("copy"))
-    assert accepted(sales)
-    assert "shallow clone" in refusal(sales, "vacuum('copy')")
-
-
-def test_a_clone_that_the_caller_may_not_see_still_holds(sales, fabric, lakehouse, table, member):
-    gold = lakehouse.workspace.add_lakehouse("Gold")
-    clone(gold.table_folder("secret"), lakehouse.table_uri("t"))
-    create_server(sales, fabric, gold, "gold")
-    message = refusal(member("fabric_maintainer"), "vacuum('t')")
-    assert 'shallow clone on server "gold"' in message
-    assert "secret" not in message
-
-
-def test_a_server_that_cannot_be_searched_blocks(sales, fabric, lakehouse, table):
-    gold = fabric.catalog.add_workspace("Finance").add_lakehouse("Gold")
-    create_server(sales, fabric, gold, "gold")
-    fabric.inject(Fault("GET", f"^/{gold.workspace.id}", status=403, times=None))
-    try:
-        assert 'server "gold" could not be searched' in refusal(sales, "vacuum('sales.dbo.t')")
-    finally:
-        fabric.catalog.remove_workspace(gold.workspace)
-
-
-def test_a_damaged_neighbour_blocks_only_if_it_may_be_a_clone(sales, lakehouse, table):
-    def damage(neighbour):
-        neighbour.put(f"_delta_log/{neighbour.version + 1:020}.json", 1, "{")
-        return neighbour
-
-    plain = damage(WrittenTable(lakehouse.table_folder("plain")).commit(9, add("a")).commit(8))
-    assert accepted(sales)
-    cloned = damage(clone(lakehouse.table_folder("cloned"), lakehouse.table_uri("t")))
-    assert "shallow clone" in refusal(sales, "vacuum('t')")
-    shutil.rmtree(cloned.folder)
-    plain.clean_log()
-    assert '"sales.dbo.plain" could not be searched' in refusal(sales, "vacuum('t')")
 
 
 def test_set_retention_keeps_the_log_as_long_and_lowers_only_by_force(sales, table, member):

@@ -10,16 +10,13 @@ from emulator.faults import Fault
 from emulator.samples import add_samples
 from support.cluster import rows, scalar
 from support.servers import create_server
+from support.vacuum_calls import queue
 from support.vacuum_histories import HAS_LITE, files_of, history
 from support.waiting import wait_for
 from support.written_tables import RETENTION, WrittenTable, add, days_ago, overwritten
 
 # Delta 4.1 otherwise refuses any version older than the retention, whatever files it has.
 AGE_LIMIT = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
-
-
-def queue(db, call):
-    return scalar(db, f"SELECT job_id FROM fabric.{call}")
 
 
 def finished(db, job):

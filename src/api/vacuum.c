@@ -143,7 +143,7 @@ preview(FunctionCallInfo fcinfo, bool with_proof)
 							 &options);
 
 	if (with_proof)
-		pgf_vacuum_prove(vacuum, pgf_vacuum_last_start(vacuum->table));
+		pgf_vacuum_prove(vacuum, NULL);
 	else
 		pgf_vacuum_look(vacuum);
 

@@ -1,6 +1,6 @@
 /*
  * key_set.h
- *	  Numbers distinct byte strings from 0, in order of arrival. For use within delta/.
+ *	  Numbers distinct byte strings from 0, in order of arrival.
  */
 #ifndef PGF_DELTA_KEY_SET_H
 #define PGF_DELTA_KEY_SET_H

@@ -349,8 +349,10 @@ carry_out(PgfSurveyState *state, PgfReadError *error)
 		return false;
 
 	listing.yields_files = !plan->lite || state->public.lite_impossible;
-	return (!listing.yields_files && !plan->proof) ||
-		   storage->list(storage, "", true, visit_entry, &listing, error);
+	if ((listing.yields_files || plan->proof) &&
+		!storage->list(storage, "", true, visit_entry, &listing, error))
+		return false;
+	return pgf_survey_exposures(state, error);
 }
 
 static PgfSurveyState
@@ -388,6 +390,7 @@ pgf_vacuum_close(void *survey)
 	if (!state)
 		return;
 	pgf_array_free(&state->public.files);
+	pgf_array_free(&state->public.exposures);
 	pgf_array_free(&state->paths);
 	pgf_array_free(&state->pasts);
 	pgf_arena_free(&state->names);

@@ -11,6 +11,9 @@
 
 #include "delta/snapshot.h"
 
+/* What follows the workspace's own part of the host, in every path in OneLake. */
+#define PGF_ONELAKE_DOMAIN ".fabric.microsoft.com/"
+
 typedef struct PgfVacuumPlan
 {
 	const char *location; /* as absolute paths spell the table; no final slash */
@@ -53,6 +56,18 @@ typedef struct PgfStoredTotal
 	int64_t newest_ms;
 } PgfStoredTotal;
 
+/*
+ * The time in which a vacuum that fixes its cutoff would take a file that a version in
+ * the window still needs.  Every writer causes some: it dates a removal, or writes a
+ * change file, before it commits.  Neither end is before the plan's "now".
+ */
+typedef struct PgfExposure
+{
+	int64_t since_ms;
+	int64_t until_ms; /* inclusive */
+	bool to_lite;	  /* LITE could take it too, though that goes by commits */
+} PgfExposure;
+
 typedef struct PgfVacuumSurvey
 {
 	PgfVacuumPlan plan;
@@ -62,6 +77,7 @@ typedef struct PgfVacuumSurvey
 	/* With a proof. */
 	PgfStoredTotal stored;	/* up to the last cutoff, where listings have sizes */
 	bool takes_files;		/* some file is at risk */
+	PgfArray exposures;		/* of PgfExposure, in order of their beginning */
 	const char *misspelled; /* a needed file that Spark would not recognise, or NULL */
 	const char *escaping; /* a path outside the data that LITE would delete, or NULL */
 	const char *nested_log; /* of another table, whose data Spark would take; or NULL */
@@ -104,31 +120,11 @@ extern int64_t pgf_vacuum_oldest_readable(const PgfVacuumSurvey *survey);
 /* How many files at risk the versions from this one on need, changes included. */
 extern int64_t pgf_vacuum_files_held(const PgfVacuumSurvey *survey, int64_t version);
 
-typedef struct PgfWindowBreach
-{
-	int64_t files;			/* that could go while a version in the window needs them */
-	int64_t safe_cutoff_ms; /* the first later cutoff at which none could */
-} PgfWindowBreach;
-
-extern bool pgf_vacuum_window_breach(const PgfVacuumSurvey *survey,
-									 PgfWindowBreach *breach, PgfReadError *error);
-
-#define PGF_SOURCE_SIZE 1024
-
-/* Those of our files that a log's absolute paths may mean, in any spelling. */
-typedef struct PgfReferences
-{
-	int64_t files;
-	int64_t files_at_risk;
-	char source[PGF_SOURCE_SIZE]; /* the location that they all give, else empty */
-} PgfReferences;
-
 /*
- * Looks at what the table in this storage refers to within its own retention and,
- * unless that is PGF_UNKNOWN, from a held version on.  Many threads may do so at once.
+ * Whether an absolute path in some log, in any spelling, may mean a file that the
+ * survey knows; and if so, whether that is at risk.  Many threads may ask at once.
  */
-extern bool pgf_vacuum_references(const PgfVacuumSurvey *survey, PgfStorage *storage,
-								  int64_t held_version, PgfReferences *references,
-								  PgfReadError *error);
+extern bool pgf_vacuum_recognises(const PgfVacuumSurvey *survey, const char *path,
+								  bool *is_at_risk);
 
 #endif

@@ -97,6 +97,11 @@ extern void pgf_path_falls_due(PgfSurveyState *state, PgfKnownPath *known,
 extern bool pgf_survey_trace(PgfSurveyState *state, PgfReadError *error);
 extern bool pgf_survey_lite(PgfSurveyState *state, PgfReadError *error);
 
+/* vacuum_proof.c */
+
+/* Fills in the exposures, once each path is known to fall due or not. */
+extern bool pgf_survey_exposures(PgfSurveyState *state, PgfReadError *error);
+
 static inline PgfPathPast *
 pgf_path_past(const PgfSurveyState *state, const PgfKnownPath *known)
 {

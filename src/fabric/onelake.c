@@ -494,11 +494,12 @@ pgf_onelake_path(const PgfServer *server, const char *schema, const char *name)
 }
 
 PgfStorage *
-pgf_onelake_open(const PgfServer *server, const char *path)
+pgf_onelake_open_in(const PgfServer *server, const char *workspace, const char *root)
 {
-	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
 	OneLake *lake = palloc(sizeof(OneLake));
+	char *encoded = palloc(3 * strlen(workspace) + 1);
 
+	pgf_percent_encode(encoded, workspace, "");
 	*lake = (OneLake){.storage = {.list = onelake_list,
 								  .read = onelake_read,
 								  .close = onelake_close,
@@ -506,13 +507,21 @@ pgf_onelake_open(const PgfServer *server, const char *path)
 								  .request_bytes = PGF_REMOTE_REQUEST_BYTES},
 					  .server = server,
 					  .context = CurrentMemoryContext,
-					  .workspace_url = psprintf("%s/%s", server->onelake_url,
-												lakehouse->workspace_id),
-					  .root = psprintf("%s/%s", lakehouse->id, pgf_to_utf8(path)),
+					  .workspace_url = psprintf("%s/%s", server->onelake_url, encoded),
+					  .root = root,
 					  .known_files = {PTHREAD_MUTEX_INITIALIZER},
 					  .lock = PTHREAD_MUTEX_INITIALIZER};
 	pgf_release_with_context(release_lake, lake);
 	return &lake->storage;
+}
+
+PgfStorage *
+pgf_onelake_open(const PgfServer *server, const char *path)
+{
+	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+
+	return pgf_onelake_open_in(server, lakehouse->workspace_id,
+							   psprintf("%s/%s", lakehouse->id, pgf_to_utf8(path)));
 }
 
 typedef struct Run

@@ -49,6 +49,10 @@ extern char *pgf_onelake_path(const PgfServer *server, const char *schema,
  */
 extern PgfStorage *pgf_onelake_open(const PgfServer *server, const char *path);
 
+/* The same in any workspace.  "root" starts with an item, and is borrowed.  UTF-8. */
+extern PgfStorage *pgf_onelake_open_in(const PgfServer *server, const char *workspace,
+									   const char *root);
+
 /* What its listings visit.  Shortcuts are marked only directly beneath the root. */
 typedef struct PgfOneLakeEntry
 {

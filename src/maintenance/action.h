@@ -14,6 +14,10 @@ typedef struct PgfCommand
 	/* If set, nothing is submitted, and the job ends with this as its detail. */
 	const char *needless;
 
+	/* If positive, the job goes back to the queue for so long, with this detail. */
+	int64 wait_ms;
+	const char *waiting_for;
+
 	/* PySpark, as PgfScript.code describes. */
 	const char *script;
 
@@ -57,6 +61,9 @@ struct PgfAction
 	 * strings, or NULL.  An error leaves the job unverified.
 	 */
 	void (*verify)(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict);
+
+	/* Asked at each poll of an active command: is it to be cancelled?  May be NULL. */
+	bool (*must_stop)(const PgfJob *job);
 };
 
 /* Each action is declared here and listed in action.c. */

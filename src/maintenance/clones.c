@@ -1,6 +1,10 @@
 /*
  * clones.c
  *	  Shallow clones, which read their source's files without its log knowing of them.
+ *
+ * A search reads each table that the census does not show to be harmless: one that is
+ *no clone, or the clone of another table.  For a job it first lists every lakehouse
+ *again.
  */
 #include "postgres.h"
 
@@ -8,122 +12,108 @@
 #include "foreign/foreign.h"
 #include "utils/syscache.h"
 
-#include "common/errors.h"
 #include "common/text.h"
+#include "common/try.h"
+#include "delta/key_set.h"
+#include "delta/references.h"
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
-#include "fabric/spark.h"
+#include "maintenance/census.h"
 #include "maintenance/rewrite_plan.h"
 #include "maintenance/vacuum_check.h"
-
-/* A table of a registered server. */
-typedef struct Neighbour
-{
-	const PgfListedTable *listed;
-	const char *location;
-	bool is_visible;	/* the role may know its name */
-	int64 held_version; /* or -1 */
-	PgfReferences references;
-	const PgfVacuumSurvey *survey;
-} Neighbour;
 
 typedef struct Search
 {
 	PgfVacuum *vacuum;
 	Oid role;
-	List *lakehouses; /* the ids of those that have been read */
-	List *neighbours;
+	List *places;
 	List *obstacles;
 } Search;
+
+/* A registered server, which is the first on its lakehouse that could be listed. */
+typedef struct Place
+{
+	Search *search;
+	const ForeignServer *foreign;
+	bool is_visible; /* the role may know the names of its tables */
+	PgfServer *server;
+	const char *lakehouse_id;
+	const List *tables;
+} Place;
+
+/* One table's absolute paths, as they bear on the vacuum. */
+typedef struct References
+{
+	PgfCensusTable *table;
+	const PgfVacuumSurvey *survey;
+	const PgfNeededVersions *needed;
+
+	bool has_any;
+	char beginning[MAXPGPATH]; /* of all of them */
+	bool has_ours;
+	PgfKeySet at_risk;
+	int64 files_at_risk;
+} References;
+
+static bool
+note_path(void *arg, const char *path, PgfReadError *error)
+{
+	References *found = arg;
+	size_t length = 0;
+	bool is_at_risk;
+	uint32_t number;
+
+	if (pgf_vacuum_recognises(found->survey, path, &is_at_risk))
+		found->has_ours = true;
+	else if (strstr(path, PGF_ONELAKE_DOMAIN) == NULL)
+		return true;
+	if (!found->has_any)
+		strlcpy(found->beginning, path, sizeof(found->beginning));
+	while (path[length] != '\0' && path[length] == found->beginning[length])
+		length++;
+	found->beginning[length] = '\0';
+	found->has_any = true;
+	return !is_at_risk ||
+		   pgf_key_set_add(&found->at_risk, pgf_slice(path), &number, error);
+}
 
 static bool
 read_references(PgfStorage *storage, void *state, PgfReadError *error)
 {
-	Neighbour *neighbour = state;
+	References *found = state;
+	PgfDeltaLog *log = pgf_delta_log_open(storage, error);
+	bool ok = log && pgf_delta_references(log, found->needed, note_path, found, error);
 
-	return pgf_vacuum_references(neighbour->survey, storage, neighbour->held_version,
-								 &neighbour->references, error);
-}
-
-static bool
-read_own_references(const PgfTableLog *log, void *state, PgfReadError *error)
-{
-	return read_references(log->storage, state, error);
+	found->files_at_risk = (int64) found->at_risk.keys.count;
+	pgf_key_set_free(&found->at_risk);
+	pgf_delta_log_close(log);
+	return ok;
 }
 
 static void
-cannot_rule_out(Search *search, const char *place, bool is_visible,
-				const ErrorData *error)
+cannot_rule_out(const Place *place, const char *what, const ErrorData *error)
 {
-	search->obstacles = pgf_add_obstacle(
-		search->obstacles,
+	if (what == NULL || !place->is_visible)
+		what = psprintf("server \"%s\"", place->foreign->servername);
+	place->search->obstacles = pgf_add_obstacle(
+		place->search->obstacles,
 		pgf_error_is_transient(error) ? error->sqlerrcode
 									  : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-		psprintf("%s could not be searched for shallow clones%s%s", place,
-				 is_visible ? ": " : "", is_visible ? error->message : ""),
+		psprintf("%s could not be searched for shallow clones%s%s", what,
+				 place->is_visible ? ": " : "",
+				 place->is_visible ? error->message : ""),
 		"Make it readable, or drop it. A server that you may not use is read with its "
 		"owner's user mapping.");
 }
 
-static List *
-holds_in(const PgfServer *server)
+static bool
+attempt(void (*step)(void *), Place *place)
 {
-	return pgf_store(
-		"SELECT schema_name, relation_name, min(version) AS version"
-		" FROM fabric_private.hold JOIN fabric_private.lake_table USING (table_id)"
-		" WHERE lakehouse_id = $1::uuid GROUP BY 1, 2",
-		pgf_lakehouse(server)->id);
-}
+	ErrorData *error = pgf_try(step, place);
 
-static int64
-held_version(const List *holds, const PgfTable *table)
-{
-	ListCell *cell;
-
-	foreach (cell, holds)
-		if (strcmp(pgf_field(lfirst(cell), "schema_name"), table->schema) == 0 &&
-			strcmp(pgf_field(lfirst(cell), "relation_name"), table->name) == 0)
-			return pgf_field_count(lfirst(cell), "version");
-	return -1;
-}
-
-static void
-read_neighbours(Search *search, const PgfServer *server, bool is_visible)
-{
-	List *listed = pgf_onelake_list(server);
-	List *holds = holds_in(server);
-	PgfTableRead *reads = palloc(list_length(listed) * sizeof(PgfTableRead));
-	size_t count = 0;
-	ListCell *cell;
-
-	foreach (cell, listed)
-	{
-		const PgfListedTable *entry = lfirst(cell);
-		Neighbour *neighbour = palloc(sizeof(Neighbour));
-
-		if (entry->error != NULL)
-			ReThrowError(entry->error);
-		*neighbour = (Neighbour){entry, pgf_to_utf8(pgf_spark_location(entry->table)),
-								 is_visible, held_version(holds, entry->table),
-								 .survey = search->vacuum->survey};
-		if (strcmp(neighbour->location, search->vacuum->location) != 0)
-			reads[count++] = (PgfTableRead){entry->table, neighbour};
-	}
-	pgf_read_tables(reads, count, read_references);
-
-	/* What a shortcut leads to is on no registered server, or is read there. */
-	for (const PgfTableRead *read = reads; read < reads + count; read++)
-	{
-		const Neighbour *neighbour = read->state;
-
-		if (read->error == NULL)
-			search->neighbours = lappend(search->neighbours, read->state);
-		else if (!read->is_missing && !neighbour->listed->is_shortcut)
-			cannot_rule_out(search,
-							is_visible ? psprintf("table \"%s\"", read->table->label)
-									   : psprintf("server \"%s\"", server->name),
-							is_visible, read->error);
-	}
+	if (error != NULL)
+		cannot_rule_out(place, NULL, error);
+	return error == NULL;
 }
 
 static bool
@@ -134,104 +124,209 @@ has_mapping(Oid role, Oid server)
 }
 
 /* The promise to a clone cannot depend on who happens to vacuum its source. */
-static Oid
-role_to_read(const ForeignServer *foreign, Oid role, bool may_use)
+static void
+load_server(void *argument)
 {
-	if (may_use && (has_mapping(role, foreign->serverid) ||
-					has_mapping(InvalidOid, foreign->serverid)))
-		return role;
-	return foreign->owner;
+	Place *place = argument;
+	Oid server = place->foreign->serverid;
+	Oid role = place->search->role;
+
+	place->is_visible = object_aclcheck(ForeignServerRelationId, server, role,
+										ACL_USAGE) == ACLCHECK_OK;
+	if (!place->is_visible ||
+		!(has_mapping(role, server) || has_mapping(InvalidOid, server)))
+		role = place->foreign->owner;
+	place->server = pgf_server_load(server, role);
+
+	/* A worker has others to serve, and so little patience. */
+	place->server->route.retry_timeout_ms =
+		Min(place->server->route.retry_timeout_ms,
+			place->search->vacuum->table->server->route.retry_timeout_ms);
+}
+
+static const Place *
+place_of(const Search *search, const char *lakehouse_id)
+{
+	ListCell *cell;
+
+	foreach (cell, search->places)
+		if (strcmp(((const Place *) lfirst(cell))->lakehouse_id, lakehouse_id) == 0)
+			return lfirst(cell);
+	return NULL;
 }
 
 static void
-search_lakehouse(Search *search, const PgfServer *server, bool may_use)
+list_lakehouse(void *argument)
 {
-	Node *id = (Node *) makeString(pgf_lakehouse(server)->id);
+	Place *place = argument;
+	Search *search = place->search;
 
-	if (list_member(search->lakehouses, id))
+	place->lakehouse_id = pgf_lakehouse(place->server)->id;
+	if (place_of(search, place->lakehouse_id) != NULL)
 		return;
-	read_neighbours(search, server, may_use);
-	search->lakehouses = lappend(search->lakehouses, id);
+	place->tables = pgf_census_tables(place->server, search->vacuum->job != NULL);
+	search->places = lappend(search->places, place);
 }
 
 static void
-search_server(Search *search, const ForeignServer *foreign)
+find_places(Search *search)
 {
-	MemoryContext context = CurrentMemoryContext;
-	volatile bool began = pgf_transaction_begin();
-	bool may_use = object_aclcheck(ForeignServerRelationId, foreign->serverid,
-								   search->role, ACL_USAGE) == ACLCHECK_OK;
+	bool began = pgf_transaction_begin();
+	List *loaded = NIL;
+	ListCell *cell;
 
-	PG_TRY();
+	foreach (cell, pgf_usable_servers(BOOTSTRAP_SUPERUSERID))
 	{
-		const PgfServer *server = pgf_server_load(
-			foreign->serverid, role_to_read(foreign, search->role, may_use));
+		Place *place = palloc(sizeof(Place));
 
-		pgf_transaction_end(began);
-		began = false;
-		search_lakehouse(search, server, may_use);
+		*place = (Place){search, lfirst(cell)};
+		if (attempt(load_server, place))
+			loaded = lappend(loaded, place);
 	}
-	PG_CATCH();
-	{
-		cannot_rule_out(search, psprintf("server \"%s\"", foreign->servername), may_use,
-						pgf_catch(context));
-	}
-	PG_END_TRY();
 	pgf_transaction_end(began);
+	foreach (cell, loaded)
+		attempt(list_lakehouse, lfirst(cell));
+}
+
+/*
+ * The table that has all the files referred to, or NULL.  A shortcut may lead anywhere,
+ * and the API may know of one that OneLake does not mark.
+ */
+static const PgfCensusTable *
+source_of(const Search *search, const References *found)
+{
+	const PgfCensusTable *source = pgf_census_table_around(found->beginning);
+	const Place *place = source ? place_of(search, source->lakehouse_id) : NULL;
+
+	if (place == NULL ||
+		pgf_shortcut_target(pgf_table(place->server, source->schema, source->name)))
+		return NULL;
+	return source;
 }
 
 /* A copy of our folder has files of the same names, and may have clones of its own. */
 static bool
-is_another_table(const Search *search, const char *location)
+is_another_table(const Search *search, const PgfCensusTable *source)
 {
-	ListCell *cell;
+	return source != NULL && !source->is_shortcut &&
+		   strcmp(source->location, search->vacuum->location) != 0;
+}
 
-	foreach (cell, search->neighbours)
-	{
-		const Neighbour *neighbour = lfirst(cell);
-
-		if (strcmp(neighbour->location, location) == 0)
-			return pgf_shortcut_reason(neighbour->listed->table) == NULL;
-	}
-	return false;
+static bool
+may_need_our_files(const Search *search, const PgfCensusTable *table)
+{
+	return (!table->is_read ||
+			(table->is_clone && !is_another_table(search, table->source))) &&
+		   strcmp(table->location, search->vacuum->location) != 0;
 }
 
 static void
-judge_neighbour(Search *search, const Neighbour *neighbour)
+judge_table(const Place *place, const PgfTableRead *read)
 {
-	const PgfReferences *references = &neighbour->references;
-	const PgfTable *table = neighbour->listed->table;
+	Search *search = place->search;
+	const References *found = read->state;
+	PgfCensusTable *table = found->table;
 
-	if (references->files == 0 || is_another_table(search, references->source))
+	table->source = source_of(search, found);
+	table->is_clone = found->has_any;
+	table->is_read = true;
+	if (!found->has_ours || is_another_table(search, table->source))
 		return;
+
 	search->vacuum->is_held = true;
-	if (references->files_at_risk > 0)
+	if (found->files_at_risk > 0)
 		search->obstacles = pgf_add_obstacle(
 			search->obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("shallow clone %s still needs %s that Spark would delete",
-					 neighbour->is_visible
-						 ? psprintf("\"%s\"", table->label)
-						 : psprintf("on server \"%s\"", table->server->name),
-					 pgf_counted(references->files_at_risk, "file")),
+					 place->is_visible
+						 ? psprintf("\"%s\"", read->table->label)
+						 : psprintf("on server \"%s\"", place->server->name),
+					 pgf_counted(found->files_at_risk, "file")),
 			"Drop the clone, or rewrite it so that it has files of its own and wait "
-			"for "
-			"its retention to pass.");
+			"for its retention to pass.");
+}
+
+static PgfNeededVersions
+versions_needed_in(const Place *place)
+{
+	List *rows = pgf_store(
+		"SELECT delta_id, min(version) AS version"
+		" FROM fabric_private.hold JOIN fabric_private.lake_table USING (table_id)"
+		" WHERE lakehouse_id = $1::uuid GROUP BY delta_id",
+		place->lakehouse_id);
+	PgfHeldVersion *holds = palloc(list_length(rows) * sizeof(PgfHeldVersion));
+	ListCell *cell;
+
+	foreach (cell, rows)
+		holds[foreach_current_index(cell)] =
+			(PgfHeldVersion){pgf_to_utf8(pgf_field(lfirst(cell), "delta_id")),
+							 pgf_field_count(lfirst(cell), "version")};
+	return (PgfNeededVersions){place->search->vacuum->survey->plan.now_ms, holds,
+							   list_length(rows)};
+}
+
+static void
+search_place(void *argument)
+{
+	const Place *place = argument;
+	PgfTableRead *reads = palloc(list_length(place->tables) * sizeof(PgfTableRead));
+	PgfNeededVersions needed;
+	size_t count = 0;
+	ListCell *cell;
+
+	foreach (cell, place->tables)
+	{
+		PgfCensusTable *table = lfirst(cell);
+		References *found;
+
+		if (!may_need_our_files(place->search, table))
+			continue;
+		found = palloc(sizeof(References));
+		*found = (References){table, place->search->vacuum->survey, &needed};
+		reads[count++] =
+			(PgfTableRead){pgf_table(place->server, table->schema, table->name), found};
+	}
+	if (count == 0)
+		return;
+	needed = versions_needed_in(place);
+	pgf_read_tables(reads, count, read_references);
+
+	/* What a shortcut leads to is on no registered server, or is read there. */
+	for (const PgfTableRead *read = reads; read < reads + count; read++)
+	{
+		PgfCensusTable *table = ((References *) read->state)->table;
+
+		if (read->error == NULL)
+			judge_table(place, read);
+		else if (table->is_shortcut)
+			table->is_read = true;
+		else if (!read->is_missing)
+			cannot_rule_out(place, psprintf("table \"%s\"", read->table->label),
+							read->error);
+	}
+}
+
+static bool
+read_own_references(const PgfTableLog *log, void *state, PgfReadError *error)
+{
+	return read_references(log->storage, state, error);
 }
 
 /* Spark protects no absolute vector, nor a path that names the table otherwise. */
 static void
 judge_own_paths(Search *search)
 {
-	Neighbour self = {.held_version = -1, .survey = search->vacuum->survey};
+	const PgfVacuumSurvey *survey = search->vacuum->survey;
+	References found = {NULL, survey, &(PgfNeededVersions){survey->plan.now_ms}};
 
-	pgf_table_log_run(search->vacuum->log, read_own_references, &self);
-	if (self.references.files_at_risk > 0 &&
-		!is_another_table(search, self.references.source))
+	pgf_table_log_run(search->vacuum->log, read_own_references, &found);
+	if (found.files_at_risk > 0 &&
+		(search->places == NIL || !is_another_table(search, source_of(search, &found))))
 		search->obstacles = pgf_add_obstacle(
 			search->obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 			psprintf("the log names %s in use by an absolute path that Spark's VACUUM "
 					 "would not protect",
-					 pgf_counted(self.references.files_at_risk, "file")),
+					 pgf_counted(found.files_at_risk, "file")),
 			"Rewrite the table with Spark, and vacuum once the retention has passed.");
 }
 
@@ -248,15 +343,12 @@ pgf_clone_obstacles(PgfVacuum *vacuum, Oid role)
 
 	if (vacuum->table->folder == NULL)
 	{
-		bool began = pgf_transaction_begin();
-		List *servers = pgf_usable_servers(BOOTSTRAP_SUPERUSERID);
-
-		pgf_transaction_end(began);
-		foreach (cell, servers)
-			search_server(&search, lfirst(cell));
+		pgf_census_begin();
+		find_places(&search);
+		foreach (cell, search.places)
+			attempt(search_place, lfirst(cell));
+		pgf_census_end();
 	}
-	foreach (cell, search.neighbours)
-		judge_neighbour(&search, lfirst(cell));
 	if (survey->has_absolute_paths)
 		judge_own_paths(&search);
 	return search.obstacles;

@@ -12,6 +12,7 @@
 #include "delta/retention.h"
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
+#include "maintenance/clone_sources.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
 #include "maintenance/properties.h"
@@ -39,9 +40,8 @@ commit_times(PgfTableLog *log)
 	return times;
 }
 
-/* A table that is dropped and created again has the same name, but another id. */
-static const char *
-delta_id(PgfTableLog *log)
+const char *
+pgf_delta_id(PgfTableLog *log)
 {
 	const char *id = pgf_table_log_snapshot(log)->metadata.id;
 
@@ -83,7 +83,7 @@ identify(void *argument)
 	PgfTableLog *log = pgf_table_log_open(namesake->table);
 
 	if (pgf_shortcut_reason(namesake->table) == NULL)
-		namesake->delta_id = delta_id(log);
+		namesake->delta_id = pgf_delta_id(log);
 }
 
 /* A copy of a table's folder has its id too, but then the original is still there. */
@@ -111,7 +111,7 @@ holds_of(PgfTableLog *log)
 		" USING (table_id) WHERE lakehouse_id = $1::uuid"
 		" AND (table_id = $2::bigint OR delta_id = nullif($3, ''))"
 		" ORDER BY version, hold_id",
-		pgf_lakehouse(server)->id, pgf_count_argument(table_id), delta_id(log));
+		pgf_lakehouse(server)->id, pgf_count_argument(table_id), pgf_delta_id(log));
 	ListCell *cell;
 
 	foreach (cell, holds)
@@ -135,7 +135,7 @@ lost_track(PgfTableLog *log, const PgfRecord *hold)
 {
 	int64 version = pgf_field_count(hold, "version");
 
-	if (strcmp(pgf_field(hold, "delta_id"), delta_id(log)) != 0 ||
+	if (strcmp(pgf_field(hold, "delta_id"), pgf_delta_id(log)) != 0 ||
 		version > log->log->latest_version)
 		return "the table has been replaced";
 	if (version < pgf_delta_log_oldest_version(log->log))
@@ -340,7 +340,7 @@ check_readable(PgfTableLog *log, int64 version)
 
 	/* With a cutoff in 1970 nothing would go, which leaves what has gone already. */
 	vacuum->retention_ms = pgf_epoch_ms();
-	pgf_vacuum_prove(vacuum, 0);
+	pgf_vacuum_prove(vacuum, NULL);
 	oldest = pgf_vacuum_oldest_readable(vacuum->survey);
 	if (oldest < 0 || version < oldest)
 		ereport(
@@ -377,6 +377,7 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 	times = commit_times(log);
 	version = version_to_hold(log, times, hold);
 	check_readable(log, version);
+	pgf_secure_clone_sources(log, version);
 
 	added = pgf_store_one(
 		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name, "
@@ -388,7 +389,7 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 		" DO UPDATE SET log_expires_at = excluded.log_expires_at"
 		" RETURNING hold_id, log_expires_at, log_expires_soon",
 		pgf_count_argument(table_id), table->label, table->server->name,
-		GetUserNameFromId(GetUserId(), false), hold->needed_by, delta_id(log),
+		GetUserNameFromId(GetUserId(), false), hold->needed_by, pgf_delta_id(log),
 		pgf_count_argument(version), pgf_count_argument(hold->as_of_ms),
 		pgf_count_argument(log_expiry(log, times, version)));
 

@@ -27,6 +27,9 @@ extern int64 pgf_add_hold(const PgfTable *table, const PgfHold *hold);
  */
 extern void pgf_refresh_holds(PgfTableLog *log);
 
+/* The id in a log, or "".  It outlasts a rename, but not a drop and a new creation. */
+extern const char *pgf_delta_id(PgfTableLog *log);
+
 /* Whether there is a hold on this name.  Reads no log. */
 extern bool pgf_is_held(const PgfTable *table);
 

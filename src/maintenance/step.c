@@ -239,7 +239,8 @@ call_off(PgfStep *step, const char *state, PgfVerdict *verdict, const char *erro
 	pgf_transaction_end(began);
 }
 
-/* Returns false, having called the job off, if there is nothing to send. */
+/* Returns false, having called the job off or put it back, if there is nothing to send.
+ */
 static bool
 prepare(PgfStep *step)
 {
@@ -255,6 +256,11 @@ prepare(PgfStep *step)
 	}
 
 	step->job.action->prepare(&step->job, command);
+	if (command->wait_ms > 0)
+	{
+		postpone(step, command->wait_ms, "queued", command->waiting_for, NULL);
+		return false;
+	}
 	if (command->needless == NULL)
 	{
 		pgf_refuse_log_cleanup(&step->job);
@@ -388,7 +394,8 @@ follow(PgfStep *step)
 	switch (run.state)
 	{
 		case PGF_RUN_ACTIVE:
-			if (pgf_field_bool(step->row, "cancel_requested") || is_overdue(step))
+			if (pgf_field_bool(step->row, "cancel_requested") || is_overdue(step) ||
+				(job->action->must_stop && job->action->must_stop(job)))
 			{
 				job->engine->cancel(job);
 				postpone(step, Max(run.poll_after_ms, SHORTEST_POLL_MS), "cancelling",

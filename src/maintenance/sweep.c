@@ -228,10 +228,15 @@ static void
 judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 {
 	ErrorData *error = pgf_worker_try(judge, visit);
+	bool may_pass = error != NULL && pgf_error_is_transient(error);
 
-	if (error != NULL && (pgf_error_is_transient(error) || !pgf_error_is_ours(error)))
+	/* A vacuum's check reads other servers too.  It stays due until it is considered.
+	 */
+	if (error != NULL &&
+		(!pgf_error_is_ours(error) || (may_pass && judge != judge_vacuum)))
 		ReThrowError(error);
-	consider(visit, kind);
+	if (!may_pass)
+		consider(visit, kind);
 	pgf_write_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
 }
 

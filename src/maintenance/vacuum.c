@@ -7,9 +7,12 @@
 #include "lib/stringinfo.h"
 
 #include "common/text.h"
+#include "common/try.h"
+#include "common/wait.h"
 #include "delta/retention.h"
 #include "fabric/quote.h"
 #include "fabric/rest.h"
+#include "maintenance/clone_sources.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
 #include "maintenance/properties.h"
@@ -18,6 +21,8 @@
 
 /* Writes in progress have no commit yet, and only their age protects their files. */
 #define SHORTEST_SAFE_RETENTION_MS (7 * PGF_DAY_MS)
+
+#define HOLD_POLL_MS 1000
 
 static void
 append_option(StringInfo json, const char *name, const char *value)
@@ -87,8 +92,9 @@ require_livy(const PgfTable *table, const PgfEngine *engine, const char *what)
 
 static PgfVacuum *
 checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
-			   const PgfEngine *engine, int64 last_start_ms)
+			   const PgfJob *job)
 {
+	const PgfEngine *engine = job ? job->engine : pgf_engine(table->server->engine);
 	PgfTableLog *log = pgf_table_log_open(table);
 	PgfVacuum *vacuum;
 
@@ -98,7 +104,7 @@ checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 		require_livy(table, engine, "with retain");
 	check_retention(vacuum, role);
 
-	pgf_vacuum_prove(vacuum, last_start_ms);
+	pgf_vacuum_prove(vacuum, job);
 	pgf_refuse("vacuum", table, pgf_vacuum_obstacles(vacuum, role));
 	if (vacuum->is_held)
 		require_livy(table, engine, "while it has holds or shallow clones");
@@ -113,20 +119,28 @@ format_amount(int64 files, int64 bytes)
 								   : pgf_counted(files, "file");
 }
 
+/* A remark on what the engine could not rule out, or nothing. */
+static const char *
+describe_early(int64 early_ms)
+{
+	return early_ms > 0 ? psprintf("; this engine may take a file up to %s early",
+								   pgf_format_period((early_ms + 999) / 1000 * 1000))
+						: "";
+}
+
 PgfVacuumProposal
 pgf_propose_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options)
 {
-	const PgfVacuum *vacuum =
-		checked_vacuum(table, role, options, pgf_engine(table->server->engine),
-					   pgf_vacuum_last_start(table));
+	const PgfVacuum *vacuum = checked_vacuum(table, role, options, NULL);
 	PgfVacuumProposal proposal = {
 		{table, &pgf_vacuum_action, write_options(options), .role = role}};
 
 	proposal.files = pgf_vacuum_total(vacuum, &proposal.bytes);
 	proposal.request.reason =
-		psprintf("%s%s past a retention of %s", options->inventory ? "at most " : "",
+		psprintf("%s%s past a retention of %s%s", options->inventory ? "at most " : "",
 				 format_amount(proposal.files, proposal.bytes),
-				 pgf_format_period(vacuum->retention_ms));
+				 pgf_format_period(vacuum->retention_ms),
+				 describe_early(vacuum->timing.early_ms));
 	return proposal;
 }
 
@@ -154,8 +168,8 @@ describe_storage(int64 version, const PgfStoredTotal *total, const char *more)
  * Whoever raises a retention wants files kept.  The log does not say so while that job
  * waits behind this one, or if it has failed since this one was queued.
  */
-static void
-check_no_raise_is_wanted(const PgfJob *job, const PgfVacuum *vacuum)
+static const char *
+wanted_raise(const PgfJob *job, int64 retention_ms)
 {
 	List *changes = pgf_store(
 		"SELECT c.job_id, c.state, c.options FROM fabric_private.job v"
@@ -165,6 +179,8 @@ check_no_raise_is_wanted(const PgfJob *job, const PgfVacuum *vacuum)
 		pgf_count_argument(job->id));
 	ListCell *cell;
 
+	if (read_options(job->options).force)
+		return NULL;
 	foreach (cell, changes)
 	{
 		const char *options = pgf_field(lfirst(cell), "options");
@@ -172,28 +188,49 @@ check_no_raise_is_wanted(const PgfJob *job, const PgfVacuum *vacuum)
 			pgf_period_to_set(pgf_parse_json(options, strlen(options), "options"),
 							  PGF_FILE_RETENTION_KEY);
 
-		if (wanted_ms > vacuum->table_retention_ms)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot vacuum table \"%s\": job %s, which raises its "
-						   "retention to %s, is in state %s",
-						   job->table->label, pgf_field(lfirst(cell), "job_id"),
-						   pgf_format_period(wanted_ms),
-						   pgf_field(lfirst(cell), "state")),
-					errhint("Vacuum again once the retention is as you want it."));
+		if (wanted_ms > retention_ms)
+			return psprintf("job %s, which raises its retention to %s, is in state %s",
+							pgf_field(lfirst(cell), "job_id"),
+							pgf_format_period(wanted_ms),
+							pgf_field(lfirst(cell), "state"));
 	}
+	return NULL;
+}
+
+/* What the engines and the later steps of a job need to know of its proof. */
+static char *
+describe_proof(const PgfVacuum *vacuum)
+{
+	const PgfDeltaSnapshot *snapshot = vacuum->log->snapshot;
+
+	return describe_storage(
+		snapshot->version, &vacuum->survey->stored,
+		psprintf(", \"table_retention_ms\": " INT64_FORMAT
+				 ", \"retention_ms\": " INT64_FORMAT ", \"table_id\": %s"
+				 ", \"early_ms\": " INT64_FORMAT ", \"stop_ms\": " INT64_FORMAT
+				 ", \"allowance_ms\": " INT64_FORMAT ", \"exposures\": %s",
+				 vacuum->table_retention_ms, vacuum->retention_ms,
+				 pgf_json_literal(pgf_delta_id(vacuum->log)), vacuum->timing.early_ms,
+				 vacuum->timing.stop_ms, PGF_START_ALLOWANCE_MS,
+				 pgf_exposures_json(vacuum->survey, false)));
 }
 
 static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
 	PgfVacuumOptions options = read_options(job->options);
-	const PgfVacuum *vacuum =
-		checked_vacuum(job->table, job->role, &options, job->engine,
-					   job->deadline_ms + job->engine->late_start_ms);
-	const PgfDeltaSnapshot *snapshot = vacuum->log->snapshot;
-	const char *id = pgf_from_utf8(snapshot->metadata.id);
+	const PgfVacuum *vacuum;
+	const char *raise;
 	int64 bytes;
 
+	if (pgf_clone_is_being_held())
+	{
+		command->wait_ms = HOLD_POLL_MS;
+		command->waiting_for = "waiting for a transaction that holds a shallow clone";
+		return;
+	}
+
+	vacuum = checked_vacuum(job->table, job->role, &options, job);
 	pgf_refresh_holds(vacuum->log);
 	if (job->conditional && pgf_vacuum_total(vacuum, &bytes) == 0)
 	{
@@ -201,13 +238,18 @@ prepare(const PgfJob *job, PgfCommand *command)
 									 pgf_format_period(vacuum->retention_ms));
 		return;
 	}
-	if (!options.force)
-		check_no_raise_is_wanted(job, vacuum);
+
+	raise = wanted_raise(job, vacuum->table_retention_ms);
+	if (raise != NULL)
+		pgf_refuse(
+			"vacuum", job->table,
+			pgf_add_obstacle(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
+							 "Vacuum again once the retention is as you want it."));
+
+	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
+	command->waiting_for = "waiting for a version to leave the retention window";
 	command->script = pgf_vacuum_script(vacuum, job->deadline_ms);
-	command->before = describe_storage(
-		snapshot->version, &vacuum->survey->stored,
-		psprintf(", \"retention_ms\": " INT64_FORMAT ", \"table_id\": %s",
-				 vacuum->retention_ms, pgf_json_literal(id ? id : "")));
+	command->before = describe_proof(vacuum);
 }
 
 static int64
@@ -217,6 +259,62 @@ figure_before(const PgfJob *job, const char *name)
 
 	pgf_json_int64(pgf_json_member(job->before, name), &value);
 	return value;
+}
+
+typedef struct Lapse
+{
+	const PgfJob *job;
+	const char *cause;
+} Lapse;
+
+static void
+compare_with_proof(void *argument)
+{
+	Lapse *lapse = argument;
+	const PgfJob *job = lapse->job;
+	PgfTableLog *log = pgf_table_log_open(job->table);
+
+	if (strcmp(pgf_delta_id(log), pgf_json_member_string(job->before, "table_id")) != 0)
+		lapse->cause = "the table was replaced";
+	else if (pgf_file_retention(log) != figure_before(job, "table_retention_ms"))
+		lapse->cause = "the retention changed";
+}
+
+/* Why the proof no longer holds, or NULL.  Our code in Spark reads the log for itself.
+ */
+static const char *
+lapse_of(const PgfJob *job)
+{
+	Lapse lapse = {job, wanted_raise(job, figure_before(job, "table_retention_ms"))};
+	ErrorData *error;
+
+	if (lapse.cause != NULL || job->engine->late_start_ms == 0)
+		return lapse.cause;
+	if (pgf_epoch_ms() >= figure_before(job, "stop_ms"))
+		return "from now on it could take files that the retention still covers";
+	error = pgf_try(compare_with_proof, &lapse);
+	if (error != NULL && pgf_error_is_transient(error))
+		ReThrowError(error);
+	return error ? error->message : lapse.cause;
+}
+
+static bool
+must_stop(const PgfJob *job)
+{
+	const char *lapse = lapse_of(job);
+
+	if (lapse != NULL)
+		pgf_store("UPDATE fabric_private.job SET cancel_requested = true,"
+				  " before = before || jsonb_build_object('lapse', $2)"
+				  " WHERE job_id = $1::bigint",
+				  pgf_count_argument(job->id), lapse);
+	return lapse != NULL;
+}
+
+static const char *
+remark(const char *introduction, const char *cause)
+{
+	return cause ? psprintf("; %s, since %s", introduction, cause) : "";
 }
 
 static bool
@@ -244,10 +342,11 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	verdict->outcome = files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
 	verdict->after = describe_storage(version, &left, "");
 	verdict->detail =
-		psprintf("deleted %s%s%s",
+		psprintf("deleted %s%s%s%s",
 				 format_amount(files, figure_before(job, "bytes") - left.bytes),
-				 fallback ? "; fell back to a full vacuum, since " : "",
-				 fallback ? fallback : "");
+				 describe_early(files > 0 ? figure_before(job, "early_ms") : 0),
+				 remark("fell back to a full vacuum", fallback),
+				 remark("was stopped", pgf_json_member_string(job->before, "lapse")));
 }
 
-const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify};
+const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, must_stop};

@@ -22,9 +22,6 @@
 #include "maintenance/rewrite_plan.h"
 #include "maintenance/vacuum_check.h"
 
-/* From a statement's last look at its deadline to the moment Spark fixes its cutoff. */
-#define START_ALLOWANCE_MS (10 * 60 * 1000L)
-
 char *
 pgf_format_period(int64 milliseconds)
 {
@@ -205,19 +202,29 @@ pgf_vacuum_look(PgfVacuum *vacuum)
 	survey(vacuum, false, 0);
 }
 
-void
-pgf_vacuum_prove(PgfVacuum *vacuum, int64 last_start_ms)
+static PgfVacuumSchedule
+schedule_of(const PgfTable *table, const PgfJob *job)
 {
-	survey(vacuum, true, last_start_ms + START_ALLOWANCE_MS);
+	const PgfServer *server = table->server;
+	int64 now_ms = pgf_epoch_ms();
+
+	if (job != NULL)
+		return (PgfVacuumSchedule){job->deadline_ms - server->job_timeout_ms,
+								   job->deadline_ms, job->engine->late_start_ms};
+	if (table->folder != NULL)
+		return (PgfVacuumSchedule){now_ms, now_ms};
+	return (PgfVacuumSchedule){now_ms, now_ms + server->job_timeout_ms,
+							   pgf_engine(server->engine)->late_start_ms};
 }
 
-int64
-pgf_vacuum_last_start(const PgfTable *table)
+void
+pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job)
 {
-	if (table->folder != NULL)
-		return pgf_epoch_ms();
-	return pgf_epoch_ms() + table->server->job_timeout_ms +
-		   pgf_engine(table->server->engine)->late_start_ms;
+	PgfVacuumSchedule schedule = schedule_of(vacuum->table, job);
+
+	survey(vacuum, true, pgf_last_start(&schedule));
+	vacuum->job = job;
+	vacuum->timing = pgf_vacuum_timing(vacuum->survey, &schedule);
 }
 
 int64
@@ -261,25 +268,18 @@ pgf_ownership_obstacles(PgfTableLog *log)
 static List *
 window_obstacles(const PgfVacuum *vacuum)
 {
-	PgfWindowBreach breach;
-	PgfReadError error;
-	int64 allowed_s;
+	const PgfVacuumTiming *timing = &vacuum->timing;
 
-	if (!pgf_vacuum_window_breach(vacuum->survey, &breach, &error))
-		pgf_table_log_failed(vacuum->table, &error);
-	if (breach.files == 0)
+	if (timing->files_in_the_way == 0)
 		return NIL;
-
-	/* A commit can claim any time, and ours end in the year 9999. */
-	allowed_s = Min(breach.safe_cutoff_ms / 1000 + vacuum->retention_ms / 1000 + 1,
-					INT64CONST(253402300799));
 	return pgf_add_obstacle(
 		NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-		psprintf("Spark would delete %s needed inside the retention of %s, so a vacuum "
-				 "is not allowed until %s",
-				 pgf_counted(breach.files, "file"),
-				 pgf_format_period(vacuum->retention_ms),
-				 timestamptz_to_str(time_t_to_timestamptz(allowed_s))),
+		psprintf(
+			"Spark would delete %s needed inside the retention of %s, so a vacuum "
+			"is not allowed until %s",
+			pgf_counted(timing->files_in_the_way, "file"),
+			pgf_format_period(vacuum->retention_ms),
+			timestamptz_to_str(time_t_to_timestamptz(timing->start_ms / 1000 + 1))),
 		"Vacuum after that time. This happens when the retention is raised after a "
 		"checkpoint has forgotten removed files, or when a writer dates a removal long "
 		"before its commit.");

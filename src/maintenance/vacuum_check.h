@@ -11,6 +11,7 @@
 #include "delta/vacuum.h"
 #include "fabric/table_log.h"
 #include "maintenance/vacuum.h"
+#include "maintenance/vacuum_timing.h"
 
 typedef struct PgfVacuum
 {
@@ -22,7 +23,11 @@ typedef struct PgfVacuum
 	int64 retention_ms;
 
 	PgfVacuumSurvey *survey; /* NULL until pgf_vacuum_look() */
-	bool is_held;			 /* by a hold or a clone; set with the obstacles */
+
+	/* With a proof. */
+	const PgfJob *job; /* that is about to be submitted; NULL for a forecast */
+	PgfVacuumTiming timing;
+	bool is_held; /* by a hold or a clone; set with the obstacles */
 } PgfVacuum;
 
 /* Refuses a retention longer than the table's, which no engine can keep. */
@@ -31,11 +36,8 @@ extern PgfVacuum *pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *opti
 /* Finds the files. */
 extern void pgf_vacuum_look(PgfVacuum *vacuum);
 
-/* The same, with a proof for any start from now to a time in milliseconds. */
-extern void pgf_vacuum_prove(PgfVacuum *vacuum, int64 last_start_ms);
-
-/* The last moment at which a job that started now could fix its cutoff. */
-extern int64 pgf_vacuum_last_start(const PgfTable *table);
+/* The same, with a proof for this job; if NULL, for one that started now. */
+extern void pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job);
 
 /* Counts the files that are not spared.  The bytes are -1 if any size is unknown. */
 extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);

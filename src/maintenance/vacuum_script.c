@@ -23,13 +23,23 @@ static const char basics[] =
 	"def describe():\n"
 	"  return spark.sql(f'DESCRIBE DETAIL {table}').first()\n"
 	"\n"
-	"def vacuum(how, dry):\n"
-	"  statement = f'VACUUM {table}{how}' + job['retain']\n"
-	"  if dry:\n"
-	"    rows = spark.sql(statement + ' DRY RUN').collect()\n"
-	"    return [row.path.split(prefix, 1)[1] for row in rows]\n"
-	"  guard()\n"
-	"  spark.sql(statement).collect()\n"
+	"def statement(how):\n"
+	"  return f'VACUUM {table}{how}' + job['retain']\n"
+	"\n"
+	"def dry_run(how):\n"
+	"  rows = spark.sql(statement(how) + ' DRY RUN').collect()\n"
+	"  return [row.path.split(prefix, 1)[1] for row in rows]\n"
+	"\n"
+	"def with_inventory(rows, act):\n"
+	"  rows.createOrReplaceTempView('pg_fabric_inventory')\n"
+	"  try:\n"
+	"    return act(' USING INVENTORY (SELECT * FROM pg_fabric_inventory)')\n"
+	"  finally:\n"
+	"    spark.catalog.dropTempView('pg_fabric_inventory')\n"
+	"\n"
+	"def inventory_of(files):\n"
+	"  columns = 'path string, length long, isDir boolean, modificationTime long'\n"
+	"  return spark.createDataFrame(files, columns)\n"
 	"\n"
 	"def in_storage(paths):\n"
 	"  Path = spark._jvm.org.apache.hadoop.fs.Path\n"
@@ -70,13 +80,6 @@ static const char inventories[] =
 	"  return rows.where(wanted).select(\n"
 	"    *(F.when(wanted, column).alias(name) for name, column in columns.items()))\n"
 	"\n"
-	"def with_inventory(rows, dry):\n"
-	"  rows.createOrReplaceTempView('pg_fabric_inventory')\n"
-	"  try:\n"
-	"    return vacuum(' USING INVENTORY (SELECT * FROM pg_fabric_inventory)', dry)\n"
-	"  finally:\n"
-	"    spark.catalog.dropTempView('pg_fabric_inventory')\n"
-	"\n"
 	"def confirmed():\n"
 	"  detail = describe()\n"
 	"  shown = ('_delta_index', '_change_data',\n"
@@ -86,38 +89,42 @@ static const char inventories[] =
 	"  def hidden(name):\n"
 	"    return (name.startswith(('.', '_')) and not name.startswith(shown)\n"
 	"            or name == 'metadata' and hides_metadata)\n"
-	"  rows = nominated()\n"
-	"  paths = [path for path in with_inventory(rows, True)\n"
+	"  paths = [path for path in with_inventory(nominated(), dry_run)\n"
 	"           if not any(map(hidden, path.split('/')))]\n"
-	"  files = [found for found in in_storage(paths) if not found[2]]\n"
-	"  return spark.createDataFrame(files, rows.schema)\n";
+	"  return inventory_of([found for found in in_storage(paths) if not found[2]])\n";
 
 static const char modes[] =
-	"def in_its_mode(dry):\n"
+	"def in_its_mode(act):\n"
 	"  if job['inventory']:\n"
-	"    return with_inventory(confirmed(), dry), None\n"
+	"    return with_inventory(confirmed(), act), None\n"
 	"  fallback = None\n"
 	"  if job['lite']:\n"
 	"    try:\n"
-	"      return vacuum(' LITE', dry), None\n"
+	"      return act(' LITE'), None\n"
 	"    except ParseException:\n"
 	"      fallback = '" PGF_NO_LITE "'\n"
 	"    except Exception as error:\n"
 	"      if 'DELTA_CANNOT_VACUUM_LITE' not in str(error):\n"
 	"        raise\n"
 	"      fallback = '" PGF_LITE_TOO_LATE "'\n"
-	"  return vacuum('', dry), fallback\n"
+	"  return act(''), fallback\n"
 	"\n"
-	"def run(dry):\n"
+	"def run(act):\n"
 	"  with settings(spark, {'spark.databricks.delta.' + name: on for name, on in [\n"
 	"      ('retentionDurationCheck.enabled', not job['shortened']),\n"
 	"      ('vacuum.retentionWindowIgnore.enabled', False),\n"
 	"      ('vacuum.lite.enabled', False)]}):\n"
-	"    return in_its_mode(dry)\n";
+	"    return in_its_mode(act)\n";
 
-/* The guard is the last thing before Spark fixes its cutoff. */
+/*
+ * The guard is the last thing before Spark fixes its cutoff.  vacuum_timing.c explains
+ * the exposures.  Spark protects the files of an inventory like any others.
+ */
 static const char deletion[] =
-	"def guard():\n"
+	"def now():\n"
+	"  return time.time() * 1000\n"
+	"\n"
+	"def guard(moment):\n"
 	"  detail = describe()\n"
 	"  latest = f'DESCRIBE HISTORY {table} LIMIT 1'\n"
 	"  if detail.id != job['table_id']:\n"
@@ -126,18 +133,34 @@ static const char deletion[] =
 	"    problem = 'the retention changed'\n"
 	"  elif job['pinned'] and spark.sql(latest).first().version != job['version']:\n"
 	"    problem = 'the table, which is held, got a new version'\n"
-	"  elif time.time() * 1000 > job['deadline_ms']:\n"
+	"  elif max(now(), moment) > job['deadline_ms']:\n"
 	"    problem = 'the deadline passed'\n"
 	"  else:\n"
 	"    return\n"
 	"  raise RuntimeError(\n"
 	"    problem + ' after the check, so nothing was deleted. Vacuum again.')\n"
 	"\n"
-	"result = {'fallback': run(False)[1]}\n";
+	"def delete_at_once(how):\n"
+	"  guard(now())\n"
+	"  spark.sql(statement(how)).collect()\n"
+	"\n"
+	"def delete(how):\n"
+	"  exposures = job['lite_exposures' if how == ' LITE' else 'exposures']\n"
+	"  def needed_until(moment):\n"
+	"    return max([0] + [until for since, until in exposures if since <= moment])\n"
+	"  if needed_until(now() + job['allowance_ms']) < now():\n"
+	"    return delete_at_once(how)\n"
+	"  due = [(prefix + path, 0, False, 0) for path in dry_run(how)]\n"
+	"  safe_from = needed_until(now()) + 1\n"
+	"  guard(safe_from)\n"
+	"  time.sleep(max(safe_from - now(), 0) / 1000)\n"
+	"  with_inventory(inventory_of(due), delete_at_once)\n"
+	"\n"
+	"result = {'fallback': run(delete)[1]}\n";
 
 /* DRY RUN names folders too.  Only a path that might be one is worth a request. */
 static const char listing[] =
-	"paths, fallback = run(True)\n"
+	"paths, fallback = run(dry_run)\n"
 	"doubtful = [path for path in paths if not path.endswith(('.parquet', '.bin'))\n"
 	"            or '=' in path.rpartition('/')[2]]\n"
 	"folders = {found[0] for found in in_storage(doubtful) if found[2]}\n"
@@ -184,20 +207,23 @@ pgf_vacuum_script(const PgfVacuum *vacuum, int64 deadline_ms)
 {
 	const PgfDeltaSnapshot *snapshot = vacuum->log->snapshot;
 	const PgfVacuumPlan *plan = &vacuum->survey->plan;
-	PgfSlice keeps =
-		pgf_delta_map_get(snapshot->metadata.configuration, PGF_FILE_RETENTION_KEY);
+	const char *keeps = pgf_delta_property(&snapshot->metadata, PGF_FILE_RETENTION_KEY);
 
 	/* With so short a retention, even what a new commit removes could go at once. */
 	bool pinned = vacuum->is_held && plan->last_cutoff_ms >= plan->now_ms;
 
-	return script(vacuum,
-				  psprintf(", \"table_id\": %s, \"keeps\": %s, \"pinned\": %s, "
-						   "\"version\": " INT64_FORMAT
-						   ", \"deadline_ms\": " INT64_FORMAT,
-						   json_text(pgf_from_utf8(snapshot->metadata.id)),
-						   json_text(pgf_from_utf8(keeps.data)), json_bool(pinned),
-						   (int64) snapshot->version, deadline_ms),
-				  deletion);
+	return script(
+		vacuum,
+		psprintf(", \"table_id\": %s, \"keeps\": %s, \"pinned\": %s, "
+				 "\"version\": " INT64_FORMAT ", \"deadline_ms\": " INT64_FORMAT
+				 ", \"allowance_ms\": " INT64_FORMAT
+				 ", \"exposures\": %s, \"lite_exposures\": %s",
+				 json_text(pgf_from_utf8(snapshot->metadata.id)),
+				 json_text(pgf_from_utf8(keeps)), json_bool(pinned),
+				 (int64) snapshot->version, deadline_ms, PGF_START_ALLOWANCE_MS,
+				 pgf_exposures_json(vacuum->survey, false),
+				 pgf_exposures_json(vacuum->survey, true)),
+		deletion);
 }
 
 char *
