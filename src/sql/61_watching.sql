@@ -32,6 +32,7 @@ CREATE TABLE fabric_private.watch (
 ) WITH (fillfactor = 50);  -- every sweep rewrites every row
 
 CREATE INDEX watch_of_policy ON fabric_private.watch (policy_id);
+CREATE INDEX watch_by_name ON fabric_private.watch (table_name);
 
 CREATE TABLE fabric_private.health_record (
     table_id bigint NOT NULL,

@@ -124,13 +124,13 @@ WITH recent AS (
     GROUP BY 1, 2
 ), rewritten AS (
     SELECT server_name, day, count(*) AS table_count, sum(longest) AS duration
-    FROM (SELECT server_name, (submitted_at AT TIME ZONE 'UTC')::date AS day,
+    FROM (SELECT table_id, (submitted_at AT TIME ZONE 'UTC')::date AS day,
                  max(finished_at - submitted_at) AS longest
           FROM fabric_private.job
           WHERE outcome = 'improved' AND action IN ('optimize', 'purge')
             AND submitted_at > now() - interval '32 days'
-            AND table_id IN (SELECT table_id FROM fabric_private.watch)
-          GROUP BY 1, 2, table_id) each_table
+          GROUP BY 1, 2) each_table
+    JOIN fabric_private.watch USING (table_id)
     GROUP BY 1, 2
 )
 SELECT server_name, day, w.table_count, coalesce(u.sessions, 0) AS sessions,

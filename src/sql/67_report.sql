@@ -124,6 +124,17 @@ BEGIN ATOMIC
           FROM fabric.alerts WHERE resolved_at IS NULL ORDER BY alert_id DESC LIMIT 20) a;
 END;
 
+-- Takes plain text.  Without statistics, the planner would read every table's history.
+CREATE FUNCTION fabric_private.report_charts_of(name text) RETURNS text
+LANGUAGE sql STABLE SET enable_hashjoin = off SET enable_mergejoin = off SET enable_bitmapscan = off
+RETURN format('<td>%s<td>%s',
+    (SELECT fabric_private.html_histogram(array_agg(size_range ORDER BY bin),
+                                          array_agg(file_count::numeric ORDER BY bin))
+     FROM fabric.fleet_file_sizes WHERE table_name = name),
+    (SELECT fabric_private.html_line(array_agg(checked_at), array_agg(file_count::numeric))
+     FROM fabric.health_history
+     WHERE table_name = name AND checked_at > now() - interval '30 days'));
+
 -- As in the ranking of work, 10,000 deleted rows weigh as much as a file.
 CREATE FUNCTION fabric_private.report_worst_tables() RETURNS text
 LANGUAGE sql STABLE
@@ -133,23 +144,6 @@ BEGIN ATOMIC
         FROM fabric.fleet
         WHERE status NOT IN ('healthy', 'unchecked') AND NOT is_shortcut
         ORDER BY burden DESC NULLS LAST, table_name LIMIT 10
-    ), chosen AS (
-        -- A lateral reference, unlike a join or a subquery, gets inside a security barrier.
-        SELECT array_agg(table_name) AS names FROM worst
-    ), sizes AS MATERIALIZED (
-        SELECT s.* FROM chosen, LATERAL (
-            SELECT table_name, fabric_private.html_histogram(
-                       array_agg(size_range ORDER BY bin), array_agg(file_count::numeric ORDER BY bin))
-            FROM fabric.fleet_file_sizes
-            WHERE table_name = ANY (names)
-            GROUP BY table_name) s (table_name, chart)
-    ), trend AS MATERIALIZED (
-        SELECT t.* FROM chosen, LATERAL (
-            SELECT table_name,
-                   fabric_private.html_line(array_agg(checked_at), array_agg(file_count::numeric))
-            FROM fabric.health_history
-            WHERE table_name = ANY (names) AND checked_at > now() - interval '30 days'
-            GROUP BY table_name) t (table_name, chart)
     )
     SELECT fabric_private.html_section(
         'Worst tables', 'by files and deleted rows',
@@ -157,17 +151,18 @@ BEGIN ATOMIC
             '<th>Table<th>Status<th class="n">Files<th class="n">Mean size<th class="n">Deleted'
             '<th>File sizes<th>Files, 30 days',
             string_agg(format(
-                E'<tr>%s<td>%s<td class="n">%s<td class="n">%s<td class="n">%s<td>%s<td>%s\n',
+                E'<tr>%s<td>%s<td class="n">%s<td class="n">%s<td class="n">%s%s\n',
                 fabric_private.html_subject(table_name, reason), fabric_private.html_badge(status),
                 fabric_private.html_number(file_count),
                 coalesce(pg_size_pretty(mean_file_bytes), '&ndash;'),
                 coalesce(round(100.0 * deleted_row_count / nullif(physical_row_count, 0)) || '%',
                          '&ndash;'),
-                sizes.chart, trend.chart), '' ORDER BY burden DESC NULLS LAST, table_name)),
+                fabric_private.report_charts_of(table_name)),
+                '' ORDER BY burden DESC NULLS LAST, table_name)),
         CASE WHEN EXISTS (SELECT FROM fabric.policies) THEN 'No check has found a problem.'
              ELSE 'No table is under a policy. Begin with '
                   '<code>SELECT fabric.set_policy(''*.*.*'')</code>.' END)
-    FROM worst LEFT JOIN sizes USING (table_name) LEFT JOIN trend USING (table_name);
+    FROM worst;
 END;
 
 CREATE FUNCTION fabric_private.report_file_sizes() RETURNS text
@@ -311,9 +306,9 @@ td .sizes div { background: var(--page) }
 td em, td .sizes span { display: none }
 $$;
 
--- Compiling its queries would take longer than running them.
+-- Compiling its queries would take longer than running them, and savings has many groups.
 CREATE FUNCTION fabric.report() RETURNS text
-    LANGUAGE sql STABLE SET jit = off
+    LANGUAGE sql STABLE SET jit = off SET work_mem = '64MB'
     RETURN concat(
         E'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n',
         '<meta http-equiv="Content-Security-Policy" ',
@@ -333,7 +328,7 @@ GRANT EXECUTE ON FUNCTION
     fabric_private.html_badge, fabric_private.html_subject, fabric_private.html_section,
     fabric_private.html_table, fabric_private.html_histogram, fabric_private.html_line,
     fabric_private.html_axes, fabric_private.report_header, fabric_private.report_totals,
-    fabric_private.report_alerts, fabric_private.report_worst_tables,
+    fabric_private.report_alerts, fabric_private.report_charts_of, fabric_private.report_worst_tables,
     fabric_private.report_file_sizes, fabric_private.report_trends, fabric_private.report_savings,
     fabric_private.report_jobs, fabric_private.report_style, fabric.report
 TO fabric_reader;
