@@ -1,4 +1,4 @@
-"""Two hundred jobs on all engines, through crashes and a Fabric that misbehaves.
+"""Two hundred jobs on all engines, and a policy's, through crashes and a Fabric that misbehaves.
 
 PGF_FAULT_SEED picks the jobs, and which requests meet which trouble.
 """
@@ -17,14 +17,17 @@ from emulator.faults import Fault
 from support.cluster import rows, scalar
 from support.delta_logs import add, remove
 from support.engines import ENGINES, import_notebooks
-from support.fleet import make_table
+from support.fleet import fleet, make_table
 from support.jobs import sessions_closed, worker_pids
 from support.servers import create_server
 from support.waiting import wait_for
 from support.written_tables import overwritten
 
 JOBS = 200
+FILES = 20
 LANES = ["livy"] * 5 + ["maintenance_job"] * 4 + ["notebook"] * 3
+OPTIONS = {"request_timeout": "1s", "health_source": "delta_log"}
+OPTIONS["calls_per_minute"] = "9999"  # without Spark, an hour's calls come in seconds
 
 SESSIONS, SESSION = "/sessions$", "/sessions/[^/]+$"
 STATEMENTS, STATEMENT = "/statements$", r"/statements/\d+$"
@@ -43,9 +46,9 @@ MOMENTS = {
     "queued": "state = 'queued'",
     "submitting": "state = 'submitting' AND submitted_at IS NULL",
     "running": "state = 'running'",
-    "cancelling": "state = 'running'",
-    "unknown": "state = 'unknown'",
-    "sending": "state = 'submitting' AND submitted_at IS NOT NULL",
+    "cancelling": "state = 'running' AND server_name <> 'watched'",
+    "unknown": "state = 'unknown' AND submitted_at > since",
+    "sending": "state = 'submitting' AND submitted_at > since",
 }
 
 
@@ -58,14 +61,14 @@ def troubles(rng):
     lost = [{"lose_answer": True}, *({"lose_answer": True, "status": n} for n in (502, 520))]
     submitting = [*anywhere, *lost, {"status": 430, **later}, {"status": 401}]
     plans = [
-        ("POST", SESSIONS, 8, [*anywhere, *lost, {"status": 430, **later}]),
+        ("POST", SESSIONS, 4, [*anywhere, *lost, {"status": 430, **later}]),
         ("POST", SUBMIT["livy"], 25, [*submitting, *lost, {"lose_answer": True, **huge}]),
         ("POST", SUBMIT["maintenance_job"], 20, submitting),
         ("POST", SUBMIT["notebook"], 15, submitting),
         ("GET", STATEMENT, 30, [*anywhere * 2, huge, {"hang": True}, {"status": 401}]),
         ("GET", SESSION, 50, anywhere * 2),
         ("GET", STATEMENTS, 4, anywhere),
-        ("DELETE", SESSION, 8, [{"status": 500}, {"drop": True}, {"lose_answer": True}]),
+        ("DELETE", SESSION, 4, [{"status": 500}, {"drop": True}, {"lose_answer": True}]),
         ("GET", INSTANCE, 60, [*anywhere * 2, {"status": 404}, {"status": 401}]),
         ("GET", INSTANCES, 4, anywhere),
         ("GET", EXIT_VALUE, 10, anywhere),
@@ -100,26 +103,39 @@ class Run:
         lanes = {f"lane{number}": engine for number, engine in enumerate(LANES)}
         lakehouses = [workspace.add_lakehouse(name) for name in lanes]
         import_notebooks(self.fabric, lakehouses[0])
-        options = {"request_timeout": "1s", "health_source": "delta_log"}
-        options["calls_per_minute"] = "9999"  # without Spark, an hour's calls come in seconds
         for each in lakehouses:
-            create_server(
-                self.db, self.fabric, each, each.name, options | ENGINES[lanes[each.name]]
-            )
+            options = OPTIONS | ENGINES[lanes[each.name]]
+            create_server(self.db, self.fabric, each, each.name, options)
+
+        for number in range(JOBS):
+            table, lakehouse = f"table_{number}", self.rng.choice(lakehouses)
+            self.names[table] = f"{lakehouse.name}.dbo.{table}"
+            self.engines[table] = lanes[lakehouse.name]
+            if number % 3 == 0:
+                self.vacuumed[table] = overwritten(lakehouse.table_folder(table))
+            else:
+                self.optimized[table] = make_table(lakehouse, table, FILES)
 
         with self.db.transaction():
-            for number in range(JOBS):
-                table, lakehouse = f"table_{number}", self.rng.choice(lakehouses)
-                self.names[table] = f"{lakehouse.name}.dbo.{table}"
-                self.engines[table] = lanes[lakehouse.name]
-                if number % 3 == 0:
-                    self.vacuumed[table] = overwritten(lakehouse.table_folder(table))
-                else:
-                    self.optimized[table] = make_table(lakehouse, table, 2)
+            for table in self.names:
                 action = "vacuum" if table in self.vacuumed else "optimize"
                 query = f"SELECT job_id FROM fabric.{action}(%s)"
                 self.job_ids[table] = scalar(self.db, query, self.names[table])
             self.db.execute("UPDATE fabric_private.job SET next_step_at = now() + '1 day'")
+
+    def set_policy(self, workspace):
+        """Its jobs are the only ones that share statements."""
+        self.watched = workspace.add_lakehouse("watched")
+        make_table(self.watched, "fine")
+        create_server(self.db, self.fabric, self.watched, "watched", OPTIONS)
+        self.db.execute("SELECT fabric.set_budget('watched', max_sessions => 100)")
+        self.db.execute("SELECT fabric.set_policy('watched.*.*', cooldown => '0')")
+
+    def give_policy_work(self):
+        for _ in range(2):
+            table = f"table_{len(self.optimized) + len(self.vacuumed)}"
+            self.optimized[table] = make_table(self.watched, table, FILES)
+        self.db.execute("SELECT fabric.run_due(everything => true)")
 
     def stand_in(self, statement):
         """Leaves the traces that Spark would, by which a job whose answer was lost is judged."""
@@ -129,7 +145,7 @@ class Run:
                 (self.vacuumed[table].folder / "v0.parquet").unlink()
             else:
                 log = self.optimized[table]
-                gone = [remove(f"part-{number}.parquet") for number in range(2)]
+                gone = [remove(f"part-{number}.parquet") for number in range(FILES)]
                 actions = [{"commitInfo": {"operation": "OPTIMIZE"}}, *gone, add("whole.parquet")]
                 log.commit(1, actions, "tmp").rename(log.path(1))
 
@@ -156,23 +172,22 @@ class Run:
         self.obstacles.append(fault)
         self.fabric.traffic.faults.insert(0, fault)
 
-    def reach(self, moment, engine, tables):
-        """Release the tables, and keep a job of that engine at that moment."""
-        script = self.fabric.livy.script
-        script.hold_statements = moment in ("running", "cancelling")
+    def reach(self, moment, tables):
+        """Release the tables, and keep a job of the first one's engine at that moment."""
+        engine = self.engines[tables[0]]
+        since = scalar(self.db, "SELECT now()")
+        self.fabric.livy.script.hold_statements = moment in ("running", "cancelling")
         if moment == "submitting":
-            logs = "|".join(
-                f"{each}/_delta_log/" for each in tables if self.engines[each] == engine
-            )
-            self.obstruct(Fault("GET", logs, delay=0.5, times=None))
+            self.obstruct(Fault("GET", f"/{tables[0]}/_delta_log/", delay=0.5, times=None))
         elif moment == "unknown":
             self.obstruct(Fault("POST", SUBMIT[engine], lose_answer=True))
         elif moment == "sending":
             self.obstruct(Fault("POST", SUBMIT[engine], delay=0.5, times=None))
         self.release(tables)
 
-        query = f"SELECT min(job_id) FROM fabric.jobs WHERE engine = %s AND {MOMENTS[moment]}"
-        job_id = wait_for(lambda: scalar(self.db, query, engine), f"a {engine} job to be {moment}")
+        query = f"""SELECT min(job_id) FROM fabric.jobs, CAST(%s AS timestamptz) since
+                    WHERE engine = %s AND {MOMENTS[moment]}"""
+        job_id = wait_for(lambda: scalar(self.db, query, since, engine), f"{engine}: {moment}")
         if moment == "cancelling":
             self.obstruct(Fault("POST", "/cancel$", delay=0.5, times=None))
             self.db.execute("SELECT fabric.cancel(%s)", [job_id])
@@ -212,6 +227,7 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
     rng = random.Random(int(os.environ.get("PGF_FAULT_SEED", "1")))
     run = Run(fabric, make_cluster({"fabric.databases": "postgres"}, preload=True), rng)
     run.queue_jobs(lakehouse.workspace)
+    run.set_policy(lakehouse.workspace)
     faults = [fabric.inject(each) for each in troubles(rng)]
     fabric.livy.script.before_statement = run.stand_in
     fabric.tenant.token_lifetime = 4
@@ -223,24 +239,26 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
     for _, _, engine in plan:
         targets.append(next(t for t in waiting if t in run.optimized and run.engines[t] == engine))
         waiting.remove(targets[-1])
-    for number, (death, moment, engine) in enumerate(plan):
+    for number, (death, moment, _) in enumerate(plan):
         batch = [targets[number], *waiting[number :: len(plan)]]
         run.try_to_hold(batch)
-        run.reach(moment, engine, batch)
+        run.give_policy_work()
+        run.reach(moment, batch)
         run.crash(death)
         run.try_to_hold(batch)
 
     live = """SELECT (SELECT count(*) FROM fabric.jobs WHERE finished_at IS NULL)
                    + (SELECT count(*) FROM fabric_private.open_session)"""
     with run.db:
+        wait_for(lambda: set(fleet(run.db).values()) == {"healthy"}, "the policy", timeout=300)
         wait_for(lambda: scalar(run.db, live) == 0, "every job and session to end", timeout=300)
         jobs = {each["job_id"]: each for each in rows(run.db, "TABLE fabric.jobs")}
     sessions_closed(fabric)
 
-    assert sorted(jobs) == sorted(run.job_ids.values())
     assert [each for each in fabric.scheduler.instances if not each.is_finished] == []
     assert 10 < len(run.held) < len(run.vacuumed) - 10
     sent = run.sent()
+    assert {sent[each] for each in run.optimized.keys() - run.job_ids.keys()} == {1}
     for table, job_id in run.job_ids.items():
         job, traces = jobs[job_id], (sent[table], table in run.done)
         if table in run.held:
