@@ -19,7 +19,8 @@ from support.written_tables import overwritten
 
 pytestmark = pytest.mark.usefixtures("no_jvm")
 
-KEPT = ["policies", "holds", "budgets", "health_history", "fleet", "fleet_history", "jobs", "alerts"]
+KEPT = ["policies", "holds", "budgets", "fleet", "jobs", "alerts"]
+KEPT += ["health_history", "fleet_history"]
 CHANGING = {"status", "next_check_at", "used_cu_hours"}
 
 

@@ -95,101 +95,13 @@ WHERE (TABLE fabric_private.sees_all) OR c.capacity_id IN (
 COMMENT ON VIEW fabric.budgets IS 'each capacity''s limits, and how much of them is in use';
 COMMENT ON COLUMN fabric.budgets.used_cu_hours IS 'estimated, over the last 24 hours';
 
--- An OPTIMIZE that finds nothing to do.  We never send one, so cannot time it, and err low.
-CREATE FUNCTION fabric_private.needless_command_time() RETURNS interval
-    LANGUAGE sql IMMUTABLE RETURN interval '0.5 seconds';
-
-CREATE VIEW fabric.savings WITH (security_barrier) AS
-WITH recent AS (
-    -- The planner can count these, unlike a series of dates, and so does not compile the query.
-    SELECT (now() AT TIME ZONE 'UTC')::date - ago AS day FROM generate_series(0, 30) ago
-), used AS (
-    SELECT server_name, (began_at AT TIME ZONE 'UTC')::date AS day, count(*) AS sessions,
-           sum(fabric_private.cu_hours(ended_at - began_at, session_cu)) AS cu_hours
-    FROM fabric_private.compute_use
-    GROUP BY 1, 2
-), watched AS (
-    SELECT w.server_name, day, sum(w.table_count)::bigint AS table_count,
-           max(w.session_cu) AS session_cu
-    FROM (SELECT w.server_name, c.session_cu, count(*) AS table_count,
-                 (w.watched_since AT TIME ZONE 'UTC')::date AS first_day,
-                 (coalesce(w.retired_at, now()) AT TIME ZONE 'UTC')::date AS last_day
-          FROM fabric_private.watch w
-          JOIN fabric_private.lake_table USING (table_id)
-          JOIN fabric_private.lakehouse USING (lakehouse_id)
-          JOIN fabric_private.capacity c USING (capacity_id)
-          WHERE NOT w.is_shortcut AND w.decision <> 'missing'
-          GROUP BY 1, 2, 4, 5) w
-    JOIN recent ON day BETWEEN first_day AND last_day
-    GROUP BY 1, 2
-), rewritten AS (
-    SELECT server_name, day, count(*) AS table_count, sum(longest) AS duration
-    FROM (SELECT table_id, (submitted_at AT TIME ZONE 'UTC')::date AS day,
-                 max(finished_at - submitted_at) AS longest
-          FROM fabric_private.job
-          WHERE outcome = 'improved' AND action IN ('optimize', 'purge')
-            AND submitted_at > now() - interval '32 days'
-          GROUP BY 1, 2) each_table
-    JOIN fabric_private.watch USING (table_id)
-    GROUP BY 1, 2
-)
-SELECT server_name, day, w.table_count, coalesce(u.sessions, 0) AS sessions,
-       e.used_cu_hours, e.nightly_cu_hours, e.nightly_cu_hours - e.used_cu_hours AS saved_cu_hours,
-       format('Estimates. A session uses %s CU while open. Nightly means one OPTIMIZE of each table '
-              'in a shared session: the rewrites that we made that day, and %s seconds for each '
-              'other table.',
-              w.session_cu, date_part('epoch', fabric_private.needless_command_time())) AS assumptions
-FROM watched w
-LEFT JOIN used u USING (server_name, day)
-LEFT JOIN rewritten r USING (server_name, day)
-CROSS JOIN LATERAL (
-    SELECT coalesce(u.cu_hours, 0),
-           -- Rewrites that ran side by side are worth no more than their sessions.
-           least(fabric_private.cu_hours(coalesce(r.duration, '0'), w.session_cu),
-                 coalesce(u.cu_hours, 0))
-           + fabric_private.cu_hours(greatest(w.table_count - coalesce(r.table_count, 0), 0)
-                                     * fabric_private.needless_command_time(), w.session_cu)
-) e (used_cu_hours, nightly_cu_hours)
-WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
-
-COMMENT ON VIEW fabric.savings IS
-    'estimated compute used on each of the last 30 days (UTC), against optimizing everything nightly';
-
-CREATE TABLE fabric_private.heartbeat (
-    worker text PRIMARY KEY,
-    started_at timestamptz NOT NULL,
-    seen_at timestamptz NOT NULL
-);
-
--- Null if it is not running.  pg_stat_activity would hide it from most readers.
-CREATE FUNCTION fabric_private.worker_pid(worker text) RETURNS integer
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'pgf_sql_worker_pid';
-
-CREATE VIEW fabric.worker_status AS
-SELECT worker,
-       CASE WHEN h.seen_at IS NULL AND p.pid IS NULL THEN 'not_started'
-            -- A standby has only the heartbeat to go by.
-            WHEN pg_is_in_recovery() AND h.seen_at < now() - interval '5 minutes' THEN 'dead'
-            WHEN NOT pg_is_in_recovery() AND p.pid IS NULL THEN 'dead'
-            WHEN h.seen_at < now() - interval '30 minutes' THEN 'stuck'
-            ELSE 'running' END AS status,
-       p.pid, h.started_at, h.seen_at,
-       (SELECT min(reason) FROM fabric_private.effective_pause WHERE server_name IS NULL) AS paused
-FROM unnest(ARRAY['runner', 'sweeper']) worker
-CROSS JOIN fabric_private.worker_pid(worker) p (pid)
-LEFT JOIN fabric_private.heartbeat h USING (worker);
-
-COMMENT ON VIEW fabric.worker_status IS 'this database''s two background workers';
-COMMENT ON COLUMN fabric.worker_status.status IS 'running, stuck, dead or not_started';
-
 GRANT SELECT ON
     fabric.policies, fabric.fleet, fabric.fleet_file_sizes, fabric.fleet_history,
-    fabric.health_history, fabric.budgets, fabric.savings, fabric.worker_status
+    fabric.health_history, fabric.budgets
 TO fabric_reader;
 
 -- A view's functions run as its reader.  These touch no table.
 GRANT EXECUTE ON FUNCTION
     fabric_private.cu_hours, fabric_private.command_time, fabric_private.in_allowed_hours,
-    fabric_private.idle_timeout, fabric_private.lane, fabric_private.matches,
-    fabric_private.needless_command_time, fabric_private.worker_pid
+    fabric_private.idle_timeout, fabric_private.lane, fabric_private.matches
 TO fabric_reader;

@@ -50,7 +50,7 @@ UNION ALL SELECT format('dumps %s %s', unnest(extconfig)::regclass, unnest(extco
 """
 
 
-# PostgreSQL prints a SQL body differently once it has parsed its own printing, as pg_upgrade does.
+# PostgreSQL prints a query differently once it has parsed its own printing, as pg_upgrade does.
 _REPARSE = """
 DO $$
 DECLARE
@@ -59,6 +59,10 @@ BEGIN
     FOR definition IN
         SELECT pg_get_functiondef(oid) FROM pg_proc
         WHERE prosqlbody IS NOT NULL AND pronamespace::regnamespace::text LIKE 'fabric%'
+        UNION ALL
+        SELECT format('CREATE OR REPLACE VIEW %s %s AS %s', oid::regclass,
+                      'WITH (' || array_to_string(reloptions, ', ') || ')', pg_get_viewdef(oid))
+        FROM pg_class WHERE relkind = 'v' AND relnamespace::regnamespace::text LIKE 'fabric%'
     LOOP
         EXECUTE definition;
     END LOOP;

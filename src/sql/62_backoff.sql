@@ -1,0 +1,56 @@
+
+-- How the recent jobs of a table have gone, whoever asked for them.
+CREATE TABLE fabric_private.track_record (
+    table_id bigint,
+    kind text,
+    ended_at timestamptz NOT NULL,
+    ran_at timestamptz,  -- the same, but for jobs that their policy called off
+    no_effects integer NOT NULL,  -- both since the last improvement
+    failures integer NOT NULL,
+    PRIMARY KEY (table_id, kind)
+);
+
+SELECT pg_extension_config_dump('fabric_private.track_record', '');
+
+CREATE FUNCTION fabric_private.kind_of(action text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN action IN ('optimize', 'purge', 'checkpoint') THEN 'layout'
+                WHEN action = 'recompute_statistics' THEN 'statistics'
+                WHEN action = 'vacuum' THEN 'vacuum' END;
+
+CREATE FUNCTION fabric_private.note_job_end() RETURNS trigger
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- One that was found needless cost nothing.
+    no_effect boolean := NEW.outcome IN ('no_effect', 'unverified') AND NEW.submissions > 0;
+    improved boolean := NEW.outcome IS NOT DISTINCT FROM 'improved';
+    called_off boolean := NEW.state = 'cancelled' AND NOT NEW.cancel_requested
+                          AND NEW.submitted_at IS NULL;
+BEGIN
+    INSERT INTO fabric_private.track_record AS r
+    VALUES (NEW.table_id, fabric_private.kind_of(NEW.action), NEW.finished_at,
+            CASE WHEN NOT called_off THEN NEW.finished_at END,
+            (NEW.by_policy AND no_effect IS TRUE)::integer,
+            (NEW.by_policy AND NEW.state = 'failed' AND NOT NEW.was_throttled)::integer)
+    ON CONFLICT (table_id, kind) DO UPDATE
+    SET ended_at = excluded.ended_at, ran_at = coalesce(excluded.ran_at, r.ran_at),
+        no_effects = CASE WHEN improved THEN 0 ELSE r.no_effects + excluded.no_effects END,
+        failures = CASE WHEN improved THEN 0 ELSE r.failures + excluded.failures END;
+    RETURN NULL;
+END
+$$;
+
+CREATE TRIGGER note_job_end AFTER UPDATE OF finished_at ON fabric_private.job
+FOR EACH ROW
+WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL
+      AND fabric_private.kind_of(NEW.action) IS NOT NULL)
+EXECUTE FUNCTION fabric_private.note_job_end();
+
+-- Two runs without effect or three failures earn a day off, doubling up to 32.
+CREATE VIEW fabric_private.backoff AS
+SELECT table_id, kind,
+       ended_at + interval '1 day' * 2 ^ least(greatest(no_effects - 2, failures - 3), 5) AS until,
+       CASE WHEN no_effects >= 2 THEN format('%s %s jobs had no effect', no_effects, kind)
+            ELSE format('%s %s jobs failed', failures, kind) END AS cause
+FROM fabric_private.track_record
+WHERE no_effects >= 2 OR failures >= 3;
