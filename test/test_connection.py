@@ -1,5 +1,6 @@
 """Getting through to Fabric: tokens, discovery, and HTTP with its failures."""
 
+import ssl
 import threading
 import time
 from itertools import pairwise
@@ -157,6 +158,19 @@ def test_untrusted_certificate(fabric, server):
     assert "certificate is not trusted" in message
     assert "ca_file" in message
     assert fabric.requests() == []
+
+
+def test_ca_file_that_cannot_be_loaded(fabric, server):
+    pem = fabric.certificates.ca_file.read_text()
+    der = ssl.PEM_cert_to_DER_cert(pem)
+    forms = [b"", pem.replace("\n", "\r"), pem.encode("utf-16"), der]
+    db = server()
+    for path in ["/nonexistent/ca.pem", *map(public_file, forms)]:
+        db.execute(f"ALTER SERVER sales OPTIONS (SET ca_file '{path}')")
+        message = failure(db)
+        assert "no trusted certificate could be loaded" in message
+        assert path in message
+        assert "as PEM" in message
 
 
 def test_unreachable_host(fabric, server):

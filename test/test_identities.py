@@ -110,6 +110,7 @@ def test_certificate_that_cannot_be_used(fabric, sign_in, ids, pair):
         (pair.pkcs12(b"password"), "is encrypted"),
         (pair.certificate_pem(), "holds no private key"),
         (pair.pem().decode().encode("utf-16"), "ASCII or UTF-8"),
+        (pair.pem().replace(b"\n", b"\r"), "LF or CRLF"),
         (b"", "holds no private key"),
         (pair.key_pem(), "holds no certificate"),
         (pair.key_pem() + stranger.certificate_pem(), "holds no certificate"),

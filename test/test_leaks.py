@@ -1,14 +1,12 @@
 """A backend that fails again and again keeps no memory, descriptor or thread for it."""
 
-import re
-from pathlib import Path
-
 from emulator.faults import Fault
 from support import sanitizers
 from support.cluster import closed_port, scalar
 from support.delta_logs import Log, add
 from support.fleet import make_table
 from support.folders import public_folder
+from support.processes import descriptors, memory, threads
 from support.servers import create_server
 
 CALLS = 10_000
@@ -31,15 +29,12 @@ REPEAT = """
 
 
 def usage(connection):
-    process = Path(f"/proc/{connection.info.backend_pid}")
-    heap = re.search(r"RssAnon:\s+(\d+)", (process / "status").read_text())
+    pid = connection.info.backend_pid
     return {
         "contexts": scalar(connection, "SELECT sum(used_bytes) FROM pg_backend_memory_contexts"),
-        "heap": int(heap[1]) * 1024,
-        "descriptors": sum(
-            "/base/" not in str(each.resolve()) for each in (process / "fd").iterdir()
-        ),
-        "threads": len(list((process / "task").iterdir())),
+        "heap": memory(pid, "RssAnon"),
+        "descriptors": len(descriptors(pid)),
+        "threads": len(threads(pid)),
     }
 
 
@@ -72,7 +67,7 @@ def test_failing_calls_leak_nothing(fabric, lakehouse, sales):
         ("table_health('closed.dbo.fine')", 10, "unreachable"),
         ("table_health('wrong.dbo.fine')", 10, "refused the credentials"),
         ("table_health('no_sql.dbo.fine')", 5, "SQL endpoint"),
-        ("table_health('untrusted.dbo.fine')", 2, "not trusted"),
+        ("table_health('untrusted.dbo.fine')", 2, "no trusted"),
         ("table_health('sales.dbo.missing')", 2, "does not exist"),
         ("table_files('sales.dbo.damaged')", 2, "00001.json"),
         ("table_files('sales.dbo.refused')", 2, "refused"),

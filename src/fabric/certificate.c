@@ -111,8 +111,8 @@ load_signer(const PgfServer *server)
 				 "pkcs12 -noenc\", where only PostgreSQL's user can read it.");
 	if (signer->key == NULL)
 		unusable(server, "holds no private key",
-				 "Put the key and its certificate in one file, as PKCS #12 or as PEM "
-				 "in ASCII or UTF-8.");
+				 "Put the key and its certificate in one file, as PKCS #12 or "
+				 "as " PGF_PEM_FORM ".");
 	if (signer->certificate == NULL)
 		unusable(server, "holds no certificate for its private key",
 				 "Add the certificate that was uploaded to the application.");

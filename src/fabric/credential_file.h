@@ -10,6 +10,9 @@
 
 #include "common/compat.h"
 
+/* What OpenSSL can read, for hints. */
+#define PGF_PEM_FORM "PEM in ASCII or UTF-8, with LF or CRLF line ends"
+
 /* The bytes after any byte order mark, followed by a NUL. */
 extern const char *pgf_read_credential(const char *option, const char *path,
 									   size_t *size);

@@ -6,6 +6,7 @@
 
 #include "common/errors.h"
 #include "common/text.h"
+#include "fabric/credential_file.h"
 #include "fabric/quota.h"
 #include "fabric/quote.h"
 #include "fabric/rest.h"
@@ -110,6 +111,11 @@ classify(const PgfServer *server, PgfAudience audience, const PgfHttpRequest *re
 				"Check the host's name and the firewall, and set the server "
 				"option proxy if this host needs one."};
 		case PGF_HTTP_UNTRUSTED:
+			if (request->has_no_roots)
+				return (Failure){
+					PGF_ERRCODE_UNREACHABLE, "no trusted certificate could be loaded",
+					"The server option ca_file must name a file that PostgreSQL's user "
+					"can read, as " PGF_PEM_FORM "."};
 			return (Failure){
 				PGF_ERRCODE_UNREACHABLE, "the certificate is not trusted",
 				"If a proxy inspects TLS, name its authority's certificate in "

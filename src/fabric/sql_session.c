@@ -13,6 +13,7 @@
 #include "common/errors.h"
 #include "common/text.h"
 #include "common/wait.h"
+#include "fabric/credential_file.h"
 #include "fabric/discovery.h"
 #include "fabric/entra.h"
 #include "fabric/sql_session.h"
@@ -235,7 +236,7 @@ diagnose(const PgfServer *server, const Session *session)
 				ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION,
 				"could not verify the certificate of",
 				"Check the host name. If a private authority signs the certificate, "
-				"name its file in the server's ca_file option."};
+				"name its file in the server's ca_file option, as " PGF_PEM_FORM "."};
 		case PGF_TDS_PROTOCOL:
 			return (Diagnosis){ERRCODE_PROTOCOL_VIOLATION, "unexpected answer from",
 							   "Check the server's sql_endpoint and proxy options."};

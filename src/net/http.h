@@ -58,6 +58,7 @@ typedef struct PgfHttpRequest
 
 	PgfHttpOutcome outcome;
 	int sendings;		/* attempts that may have reached the host */
+	bool has_no_roots;	/* untrusted since no certificate could be loaded */
 	bool is_unresolved; /* unreachable since a name was not found */
 	int status;
 	int retry_after_s; /* 0 if the answer named no time */

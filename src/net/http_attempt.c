@@ -213,6 +213,7 @@ pgf_attempt_finish(PgfHttpAttempt *attempt, PgfHttpRequest *request, CURLcode re
 	request->status = (int) status;
 	request->is_unresolved =
 		result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY;
+	request->has_no_roots = result == CURLE_SSL_CACERT_BADFILE;
 	request->retry_after_s = (int) Min(Max(retry_after, 0), 24L * 3600);
 
 	if (request->outcome == PGF_HTTP_TOO_LARGE)
