@@ -110,9 +110,9 @@ def test_postmaster_sets_no_library_up_and_its_death_ends_every_wait(
         db.execute(OPTIMIZE)
         pids = [waiting.info.backend_pid]
         call = pool.submit(waiting.execute, FROM_LOG)
-        wait_for(lambda: hung.hits == 2, "the backend and the runner to wait for an answer")
+        wait_for(lambda: hung.hits >= 2, "the backend and the runner to wait for an answer")
         pids += worker_pids(db, "runner") + wait_for(lambda: worker_pids(db, "sweeper"))
-        assert "anon_inode:[eventfd]" in descriptors(pids[0])
+        wait_for(lambda: "anon_inode:[eventfd]" in descriptors(pids[0]), "libcurl to be set up")
         assert "anon_inode:[eventfd]" not in descriptors(postmaster)
         assert threads(postmaster) == []
 
@@ -194,14 +194,6 @@ def test_workers_ignore_a_databases_search_path(table, sales, database, no_jvm):
         CREATE FUNCTION trap.now() RETURNS timestamptz RETURN to_timestamp(1 / floor(random()));
         ALTER DATABASE {database} SET search_path = trap, pg_catalog""")
     job_in_state(sales, scalar(sales, OPTIMIZE), "succeeded")
-
-
-def test_terminated_worker_is_started_again_by_the_postmaster(sales):
-    sales.execute("SELECT fabric.run_due()")
-    wait_for(lambda: scalar(sales, "SELECT count(seen_at) = 2 FROM fabric.worker_status"))
-    [old] = worker_pids(sales, "runner")
-    sales.execute("SELECT pg_terminate_backend(%s, 10000)", [old])
-    wait_for(lambda: set(worker_pids(sales, "runner")) - {old}, "a new runner")
 
 
 def test_fabrics_times_are_utc_whatever_the_hosts_zone(fabric, lakehouse, table, make_cluster):

@@ -27,7 +27,6 @@ JOBS = 200
 FILES = 20
 LANES = ["livy"] * 5 + ["maintenance_job"] * 4 + ["notebook"] * 3
 OPTIONS = {"request_timeout": "1s", "health_source": "delta_log"}
-OPTIONS["calls_per_minute"] = "9999"  # without Spark, an hour's calls come in seconds
 
 SESSIONS, SESSION = "/sessions$", "/sessions/[^/]+$"
 STATEMENTS, STATEMENT = "/statements$", r"/statements/\d+$"

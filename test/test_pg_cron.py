@@ -22,8 +22,11 @@ COMMANDS = {
 }
 JOB_OF = """CREATE FUNCTION job_of(name text) RETURNS bigint
             RETURN (SELECT job_id FROM fabric.jobs WHERE table_name = 'sales.dbo.' || name)"""
-ENDED = """SELECT jobname, status, return_message FROM cron.job JOIN cron.job_run_details USING (jobid)
+ENDED = """SELECT jobname, status, return_message
+           FROM cron.job JOIN cron.job_run_details USING (jobid)
            WHERE status IN ('succeeded', 'failed')"""
+LAUNCHER_SLEEPS = """SELECT count(*) FROM pg_stat_activity
+                     WHERE backend_type = 'pg_cron launcher' AND wait_event_type = 'Extension'"""
 SLEEPING_WITHOUT_SNAPSHOT = """
     SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%fabric.wait%'
     AND wait_event_type = 'Extension' AND backend_xmin IS NULL AND backend_xid IS NULL"""
@@ -40,7 +43,8 @@ def test_jobs_are_queued_and_awaited(fabric, lakehouse, no_jvm, in_workers):
     cluster.settings["cron.host"] = cluster.folder
 
     with cluster:
-        with cluster.connect() as db, db.transaction():
+        with cluster.connect() as db:
+            wait_for(lambda: scalar(db, LAUNCHER_SLEEPS), "pg_cron to be past its first start")
             db.execute("CREATE EXTENSION pg_fabric; CREATE EXTENSION pg_cron")
             create_server(db, fabric, lakehouse)
             db.execute(JOB_OF)

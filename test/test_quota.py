@@ -68,9 +68,9 @@ def test_full_capacity_pauses_no_lane_on_another(fabric, db, add_lane):
 
 
 def test_lanes_of_one_identity_stay_within_its_quota_together(fabric, db, add_lane):
-    names = [f"lane{number}" for number in range(24)]
+    names = [f"lane{number}" for number in range(36)]
     for name in names:
-        add_lane(name, calls_per_minute="100")
+        add_lane(name, calls_per_minute=None)
     fabric.livy.script.hold_start = True
     with db.transaction():
         for name in names:
@@ -80,7 +80,7 @@ def test_lanes_of_one_identity_stay_within_its_quota_together(fabric, db, add_la
     last = "SELECT detail FROM fabric.jobs ORDER BY job_id DESC LIMIT 1"
     wait_for(lambda: scalar(db, last) == HELD_BACK, "the quota to run out", 30)
     # The sweeper has no policy to look after, so these are all the runner's.
-    assert 90 <= len(fabric.requests(service="api")) <= 100
+    assert 180 <= len(fabric.requests(service="api")) <= 200
 
 
 def test_polls_spread_out_before_the_quota_is_spent(fabric, db, add_lane):

@@ -52,7 +52,7 @@
 #define pgf_scan_check_as_user(plan, entry) ((entry)->checkAsUser)
 #endif
 
-/* The domain marks the errors that we raise, which is how pgf_catch() knows them. */
+/* The domain marks the errors that we raise, which is how pgf_try() knows them. */
 #undef TEXTDOMAIN
 #define TEXTDOMAIN PG_TEXTDOMAIN("pg_fabric")
 

@@ -1,6 +1,6 @@
 /*
  * errors.c
- *	  Surviving our own errors, and releasing foreign resources after anyone's.
+ *	  Telling errors apart, and releasing foreign resources after any of them.
  */
 #include "postgres.h"
 
@@ -12,19 +12,6 @@ bool
 pgf_error_is_ours(const ErrorData *error)
 {
 	return error->domain != NULL && strcmp(error->domain, TEXTDOMAIN) == 0;
-}
-
-ErrorData *
-pgf_catch(MemoryContext context)
-{
-	ErrorData *error;
-
-	MemoryContextSwitchTo(context);
-	error = CopyErrorData();
-	if (!pgf_error_is_ours(error))
-		PG_RE_THROW();
-	FlushErrorState();
-	return error;
 }
 
 bool

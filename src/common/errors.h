@@ -1,6 +1,6 @@
 /*
  * errors.h
- *	  Surviving our own errors, and releasing foreign resources after anyone's.
+ *	  Telling errors apart, and releasing foreign resources after any of them.
  */
 #ifndef PGF_ERRORS_H
 #define PGF_ERRORS_H
@@ -13,13 +13,6 @@
 #define PGF_ERRCODE_INTERRUPTED ERRCODE_CONNECTION_FAILURE
 #define PGF_ERRCODE_ANSWER_LOST ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN
 #define PGF_ERRCODE_THROTTLED ERRCODE_INSUFFICIENT_RESOURCES
-
-/*
- * For a PG_CATCH block around remote calls or log reading, which hold no lock, pin or
- * SPI connection and so need no subtransaction.  Returns a copy, in "context", of an
- * error that pg_fabric raised.  Rethrows any other, such as a query cancel.
- */
-extern ErrorData *pgf_catch(MemoryContext context);
 
 extern bool pgf_error_is_ours(const ErrorData *error);
 

@@ -69,6 +69,14 @@ pgf_trim(const char *text)
 	return pnstrdup(text, length);
 }
 
+char *
+pgf_strip_end(char *text, const char *characters)
+{
+	for (size_t end = strlen(text); end > 1 && strchr(characters, text[end - 1]); end--)
+		text[end - 1] = '\0';
+	return text;
+}
+
 bool
 pgf_is_printable_word(const char *text)
 {

@@ -24,6 +24,9 @@ extern const char *pgf_readable(const char *utf8);
 /* A copy without the white space around it. */
 extern char *pgf_trim(const char *text);
 
+/* Drops any of these characters from the end, in place, but never the first. */
+extern char *pgf_strip_end(char *text, const char *characters);
+
 /* Is it one run of visible ASCII characters, and so safe in a header? */
 extern bool pgf_is_printable_word(const char *text);
 

@@ -18,7 +18,11 @@ pgf_try(void (*step)(void *), void *argument)
 	}
 	PG_CATCH();
 	{
-		error = pgf_catch(context);
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		if (!pgf_error_is_ours(error))
+			PG_RE_THROW();
+		FlushErrorState();
 	}
 	PG_END_TRY();
 	return error;

@@ -7,7 +7,11 @@
 
 #include "common/errors.h"
 
-/* Returns NULL, or the step's error as pgf_catch() does; so other errors are thrown. */
+/*
+ * For remote calls and log reading, which hold no lock, pin or SPI connection and so
+ * need no subtransaction.  Returns NULL, or a palloc'd copy of an error that pg_fabric
+ * raised.  Throws any other, such as a query cancel.
+ */
 extern ErrorData *pgf_try(void (*step)(void *), void *argument);
 
 #endif

@@ -8,7 +8,7 @@
 #include "fabric/credential_file.h"
 #include "fabric/identity.h"
 #include "fabric/quote.h"
-#include "fabric/rest.h"
+#include "fabric/request.h"
 
 #define SECRET_FIELD "client_secret"
 #define ASSERTION_FIELD                                                                \

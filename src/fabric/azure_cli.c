@@ -7,11 +7,10 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "common/errors.h"
 #include "common/program.h"
 #include "common/text.h"
 #include "fabric/identity.h"
-#include "net/json.h"
+#include "fabric/request.h"
 
 /* How every JWT begins. */
 #define TOKEN_PREFIX "eyJ"
@@ -66,8 +65,7 @@ pgf_azure_cli_token(const PgfServer *server, PgfAudience audience)
 								   NULL};
 	PgfProgramResult result = pgf_run_program(command, server->route.request_timeout_ms,
 											  PGF_MAX_TOKEN_ANSWER_BYTES);
-	const char *problem;
-	PgfJson *answer;
+	const PgfJson *answer;
 	int64 expires_on;
 
 	if (result.status != 0)
@@ -76,8 +74,7 @@ pgf_azure_cli_token(const PgfServer *server, PgfAudience audience)
 				errdetail("%s", describe_failure(&result)),
 				errhint("Run \"az login\" as the user that PostgreSQL runs as."));
 
-	answer = pgf_json_parse(result.output, strlen(result.output), &problem);
-	pgf_release_with_context(pgf_json_free, answer);
+	answer = pgf_json_if_valid(result.output);
 	if (!read_expiry(answer, &expires_on))
 		return (PgfGrant){0};
 	return (PgfGrant){pgf_json_member_string(answer, "accessToken"),

@@ -11,10 +11,9 @@
 
 #include <openssl/evp.h>
 
-#include "common/errors.h"
 #include "common/text.h"
 #include "fabric/identity.h"
-#include "net/json.h"
+#include "fabric/request.h"
 
 #define SEPARATORS ", \t\r\n"
 #define RECHECK_S 3600
@@ -27,18 +26,13 @@ read_claims(const char *token)
 	int length = dot ? (int) strcspn(dot + 1, ".") : 0;
 	char *base64 = psprintf("%.*s%.*s", length, dot ? dot + 1 : "", -length & 3, "===");
 	char *text = palloc0(length + 4);
-	const char *problem;
-	PgfJson *claims;
 
 	for (char *c = base64; *c; c++)
 		*c = (char) (*c == '-' ? '+' : *c == '_' ? '/' : *c);
 	if (EVP_DecodeBlock((unsigned char *) text, (unsigned char *) base64,
 						(int) strlen(base64)) < 0)
 		return NULL;
-
-	claims = pgf_json_parse(text, strlen(text), &problem);
-	pgf_release_with_context(pgf_json_free, claims);
-	return claims;
+	return pgf_json_if_valid(text);
 }
 
 static bool

@@ -13,6 +13,7 @@
 #include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/formatting.h"
 
 #include "common/percent.h"
 #include "common/text.h"
@@ -40,16 +41,6 @@ typedef struct Candidate
 	bool leads_there;
 	bool has_schemas;
 } Candidate;
-
-static char *
-lowered(const char *text, size_t length)
-{
-	char *copy = pnstrdup(text, length);
-
-	for (char *c = copy; *c; c++)
-		*c = (char) pg_ascii_tolower(*c);
-	return copy;
-}
 
 static size_t
 scheme_length(const char *text)
@@ -81,7 +72,7 @@ invalid_location(const Location *location, const char *detail)
 static bool
 is_onelake(const char *authority)
 {
-	const char *host = lowered(authority, strcspn(authority, ":"));
+	const char *host = asc_tolower(authority, strcspn(authority, ":"));
 
 	return pg_str_endswith(host, ".dfs.fabric.microsoft.com") ||
 		   pg_str_endswith(host, ".blob.fabric.microsoft.com") ||
@@ -127,7 +118,7 @@ static Location
 parse_location(const char *given)
 {
 	char *text = pgf_trim(given);
-	const char *scheme = lowered(text, scheme_length(text));
+	const char *scheme = asc_tolower(text, scheme_length(text));
 	Location location = {text};
 	List *parts;
 	char *item;
@@ -148,7 +139,7 @@ parse_location(const char *given)
 		invalid_location(&location, "It is not under the lakehouse's folder Tables.");
 
 	item = lthird(parts);
-	if (pg_str_endswith(lowered(item, strlen(item)), ITEM_TYPE))
+	if (pg_str_endswith(asc_tolower(item, strlen(item)), ITEM_TYPE))
 		item[strlen(item) - strlen(ITEM_TYPE)] = '\0';
 	location.workspace = lsecond(parts);
 	location.lakehouse = item;

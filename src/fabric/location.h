@@ -14,9 +14,9 @@
 extern bool pgf_is_location(const char *text);
 
 /* The server that leads to a lakehouse's location, or to its folder Tables. */
-extern Oid pgf_server_at(const char *location);
+extern Oid pgf_server_at(const char *text);
 
 /* The name, as server.schema.table, that a table at the location would have. */
-extern const char *pgf_table_name_at(const char *location);
+extern const char *pgf_table_name_at(const char *text);
 
 #endif

@@ -9,7 +9,7 @@
 #include "fabric/identity.h"
 #include "fabric/options.h"
 #include "fabric/quote.h"
-#include "fabric/rest.h"
+#include "fabric/request.h"
 
 /* The service is on this host or its hypervisor; outside Azure, nothing answers. */
 #define CONNECT_TIMEOUT_MS 2000
@@ -40,13 +40,11 @@ find_service(void)
 {
 	const char *endpoint = getenv("IDENTITY_ENDPOINT");
 	const char *secret = getenv("IDENTITY_HEADER");
-	char *address = pgf_trim(pgf_managed_identity_url);
+	const char *address = pgf_strip_end(pgf_trim(pgf_managed_identity_url), "/");
 
 	if (endpoint != NULL && secret != NULL && pgf_is_printable_word(pgf_trim(secret)))
 		return (Service){pgf_trim(endpoint), "2019-08-01", pgf_trim(secret)};
 
-	for (size_t end = strlen(address); end > 0 && address[end - 1] == '/'; end--)
-		address[end - 1] = '\0';
 	return (Service){psprintf("%s/metadata/identity/oauth2/token", address),
 					 "2018-02-01"};
 }

@@ -161,32 +161,37 @@ tables_of_schema(const PgfServer *server, const char *schema, bool is_shortcut,
 	return tables;
 }
 
+typedef struct Schema
+{
+	const PgfServer *server;
+	const PgfStorageCall *call;
+} Schema;
+
+static void
+check_listing(void *argument)
+{
+	const Schema *schema = argument;
+
+	subfolders_of(schema->server, schema->call);
+}
+
 /* One schema, such as a shortcut to where we have no access, spoils only itself. */
 static List *
 tables_or_failure(const PgfServer *server, const Subfolder *folder,
 				  const PgfStorageCall *call)
 {
-	MemoryContext context = CurrentMemoryContext;
 	const char *schema = pgf_readable(folder->name);
-	ErrorData *misspelled = check_spelling(schema, folder->name);
-	List *volatile tables = NIL;
+	ErrorData *error = check_spelling(schema, folder->name);
+	PgfListedTable *failure;
 
-	if (misspelled != NULL)
-		return list_make1(pgf_unlisted_tables(server, schema, misspelled));
-	PG_TRY();
-	{
-		tables = tables_of_schema(server, schema, folder->is_shortcut, call);
-	}
-	PG_CATCH();
-	{
-		PgfListedTable *failure =
-			pgf_unlisted_tables(server, schema, pgf_catch(context));
+	if (error != NULL)
+		return list_make1(pgf_unlisted_tables(server, schema, error));
+	if ((error = pgf_try(check_listing, &(Schema){server, call})) == NULL)
+		return tables_of_schema(server, schema, folder->is_shortcut, call);
 
-		failure->is_shortcut = folder->is_shortcut;
-		tables = list_make1(failure);
-	}
-	PG_END_TRY();
-	return tables;
+	failure = pgf_unlisted_tables(server, schema, error);
+	failure->is_shortcut = folder->is_shortcut;
+	return list_make1(failure);
 }
 
 List *

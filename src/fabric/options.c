@@ -106,10 +106,7 @@ read_text(const char *name, char *value, void *field)
 static void
 read_name(const char *name, char *value, void *field)
 {
-	for (size_t length = strlen(value); length > 1 && strchr("/ ", value[length - 1]);
-		 length--)
-		value[length - 1] = '\0';
-	read_text(name, value, field);
+	read_text(name, pgf_strip_end(value, "/ "), field);
 }
 
 /* A GUID may have braces and capitals.  Anything else is for Entra to judge. */

@@ -5,9 +5,8 @@
 #include "postgres.h"
 
 #include "common/wait.h"
-#include "fabric/entra.h"
 #include "fabric/quota.h"
-#include "fabric/rest.h"
+#include "fabric/request.h"
 
 #define DEFAULT_PAUSE_S 60
 

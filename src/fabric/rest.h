@@ -1,6 +1,6 @@
 /*
  * rest.h
- *	  Calls to Fabric's REST API, and errors for failed requests to any service.
+ *	  Calls to Fabric's REST API.
  *
  * Paths follow the server's api_url, and are already percent-encoded.  JSON trees live
  * until the current memory context is reset, and their strings are UTF-8.  Everything
@@ -9,10 +9,7 @@
 #ifndef PGF_REST_H
 #define PGF_REST_H
 
-#include "fabric/entra.h"
-#include "net/json.h"
-
-#define PGF_HTTP_CAPACITY_EXHAUSTED 430
+#include "fabric/request.h"
 
 typedef struct PgfRestCall
 {
@@ -46,30 +43,8 @@ extern List *pgf_rest_list(const PgfServer *server, const char *purpose,
 /* Does this cause of a failure say that Spark never started, for want of cores? */
 extern bool pgf_capacity_was_full(const char *cause);
 
-/* A request whose answer is released with the current memory context. */
-extern PgfHttpRequest *pgf_request(const PgfServer *server, const char *method,
-								   const char *url);
-
-/* Raises the error for a request that got no answer, or a status other than 2xx. */
-pg_noreturn extern void pgf_request_failed(const PgfServer *server,
-										   PgfAudience audience,
-										   const PgfHttpRequest *request,
-										   const char *purpose);
-
 /* Raises the error for a 2xx answer that lacks what it should hold. */
 pg_noreturn extern void pgf_unexpected_answer(const PgfServer *server,
 											  const char *purpose, bool may_have_acted);
-
-static inline bool
-pgf_request_succeeded(const PgfHttpRequest *request)
-{
-	return request->outcome == PGF_HTTP_ANSWERED && request->status / 100 == 2;
-}
-
-/* The answer's body, whatever its status; NULL unless that is JSON. */
-extern const PgfJson *pgf_answer_json(const PgfHttpRequest *request);
-
-/* Parses JSON text.  "what" names it in the error. */
-extern const PgfJson *pgf_parse_json(const char *text, size_t length, const char *what);
 
 #endif

@@ -1,7 +1,6 @@
 /*
  * sql_session.c
- *	  Connections to SQL analytics endpoints: keeping, renewing and retrying them, and
- *	  explaining their failures.
+ *	  Connections to SQL analytics endpoints: keeping, renewing and retrying them.
  *
  * A login takes a dozen round trips to two hosts, so a backend keeps its connections.
  * One carries a single result at a time, so each open stream takes one for itself.  No
@@ -13,7 +12,6 @@
 #include "common/errors.h"
 #include "common/text.h"
 #include "common/wait.h"
-#include "fabric/credential_file.h"
 #include "fabric/discovery.h"
 #include "fabric/entra.h"
 #include "fabric/sql_session.h"
@@ -23,9 +21,6 @@
 
 #define MAX_RETRIES 3
 #define FIRST_PAUSE_MS 250
-
-#define CANNOT_OPEN_DATABASE 4060
-#define LOGIN_FAILED 18456
 
 typedef struct Session
 {
@@ -127,156 +122,6 @@ open_session(Session *session, const PgfServer *server)
 	return session->logged_in;
 }
 
-static bool
-is_throttling(const PgfTdsError *error)
-{
-	return error->failure == PGF_TDS_SERVER &&
-		   (error->number == 10928 || error->number == 10929 || error->number == 40501);
-}
-
-/* Is the service being updated, moved or restarted? */
-static bool
-is_outage(const PgfTdsError *error)
-{
-	if (error->failure != PGF_TDS_SERVER)
-		return false;
-	switch (error->number)
-	{
-		case 6005:
-		case 24804:
-		case 40197:
-		case 40613:
-			return true;
-		case LOGIN_FAILED:
-			return strstr(error->text, "system update") != NULL;
-		default:
-			return false;
-	}
-}
-
-static bool
-is_transient(const PgfTdsError *error)
-{
-	return error->failure == PGF_TDS_LOST || is_throttling(error) || is_outage(error);
-}
-
-const char *
-pgf_sql_detail(const PgfTdsError *error)
-{
-	if (error->failure != PGF_TDS_SERVER)
-		return pgf_readable(error->text);
-	return psprintf("The SQL endpoint answered with error %d: %s", error->number,
-					pgf_readable(error->text));
-}
-
-bool
-pgf_sql_is_denial(const PgfTdsError *rejection)
-{
-	return rejection->number == 229 || rejection->number == 230 ||
-		   rejection->number == 297 || rejection->number == 300 ||
-		   rejection->number == 15247;
-}
-
-void
-pgf_sql_raise(const PgfServer *server, const char *task, const PgfTdsError *rejection)
-{
-	bool denied = pgf_sql_is_denial(rejection);
-
-	ereport(ERROR, errcode(denied ? ERRCODE_INSUFFICIENT_PRIVILEGE : ERRCODE_FDW_ERROR),
-			errmsg("could not %s on server \"%s\"", task, server->name),
-			errdetail_internal("%s", pgf_sql_detail(rejection)),
-			denied ? errhint("Grant the user mapping's identity VIEW DEFINITION on the "
-							 "SQL endpoint, or a role in the workspace.")
-				   : errhint("Check the lakehouse's SQL endpoint in Fabric.%s",
-							 pgf_way_around_endpoint(server)));
-}
-
-/* How to report a failure.  The message goes on with the endpoint's name. */
-typedef struct Diagnosis
-{
-	int sqlstate;
-	const char *message;
-	const char *hint;
-} Diagnosis;
-
-static Diagnosis
-diagnose_refusal(const PgfServer *server, const PgfTdsError *error)
-{
-	if (is_throttling(error))
-		return (Diagnosis){PGF_ERRCODE_THROTTLED, "too many requests for",
-						   "Try again later, and check the load on the capacity."};
-	if (is_outage(error))
-		return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "service is interrupted at",
-						   "Try again in a few minutes."};
-	if (error->number == CANNOT_OPEN_DATABASE || strstr(error->text, "database"))
-		return (Diagnosis){ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION,
-						   "could not open the lakehouse at",
-						   "Check the server's lakehouse and sql_endpoint options, and "
-						   "that the user mapping's identity may read that lakehouse."};
-	return (Diagnosis){ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION,
-					   "login was refused by",
-					   pgf_token_hint(server, PGF_AUDIENCE_SQL)};
-}
-
-static Diagnosis
-diagnose(const PgfServer *server, const Session *session)
-{
-	const PgfTdsError *error = pgf_tds_error(session->tds);
-
-	switch (error->failure)
-	{
-		case PGF_TDS_UNREACHABLE:
-			return (Diagnosis){
-				PGF_ERRCODE_UNREACHABLE, "could not connect to",
-				psprintf("Allow this host to reach that port, also on the hosts to "
-						 "which Fabric redirects, or set the server's proxy option.%s",
-						 pgf_way_around_endpoint(server))};
-		case PGF_TDS_UNTRUSTED:
-			return (Diagnosis){
-				ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION,
-				"could not verify the certificate of",
-				"Check the host name. If a private authority signs the certificate, "
-				"name its file in the server's ca_file option, as " PGF_PEM_FORM "."};
-		case PGF_TDS_PROTOCOL:
-			return (Diagnosis){ERRCODE_PROTOCOL_VIOLATION, "unexpected answer from",
-							   "Check the server's sql_endpoint and proxy options."};
-		case PGF_TDS_LOST:
-			return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "lost the connection to",
-							   "Try again. If it keeps happening, check the firewalls "
-							   "and proxies on the way."};
-		case PGF_TDS_TIMEOUT:
-			if (session->logged_in)
-				return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "query timed out at",
-								   "Try again, or raise the server's query_timeout."};
-			return (Diagnosis){PGF_ERRCODE_UNREACHABLE, "login timed out at",
-							   "An idle endpoint can be slow to start. Try again, or "
-							   "raise the server's connect_timeout."};
-		case PGF_TDS_SERVER:
-			return diagnose_refusal(server, error);
-		default:
-			return (Diagnosis){
-				ERRCODE_SYSTEM_ERROR, "could not set up a connection to",
-				"The cause is on the database host: check its limits on "
-				"files, threads and memory, and its loopback interface."};
-	}
-}
-
-pg_noreturn static void
-raise_failure(const PgfServer *server, const Session *session)
-{
-	const PgfTdsAddress *address = pgf_tds_address(session->tds);
-	const PgfTdsError *error = pgf_tds_error(session->tds);
-	Diagnosis diagnosis = diagnose(server, session);
-
-	if (diagnosis.sqlstate == ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION)
-		pgf_token_forget(server, PGF_AUDIENCE_SQL);
-	ereport(ERROR, errcode(diagnosis.sqlstate),
-			errmsg("%s SQL endpoint %s:%d of server \"%s\"", diagnosis.message,
-				   address->host, address->port, server->name),
-			errdetail_internal("%s", pgf_sql_detail(error)),
-			errhint("%s", diagnosis.hint));
-}
-
 static const PgfTdsError *
 try_once(Session *session, const PgfServer *server, const PgfTdsQuery *query,
 		 PgfSqlReader read, void *argument)
@@ -310,12 +155,12 @@ try_with_retries(Session *session, const PgfServer *server, const PgfTdsQuery *q
 
 		/* A kept connection that has died says nothing about the endpoint. */
 		if (was_kept &&
-			(error->failure == PGF_TDS_LOST || error->number == LOGIN_FAILED))
+			(error->failure == PGF_TDS_LOST || error->number == PGF_SQL_LOGIN_FAILED))
 		{
 			close_session(session);
 			continue;
 		}
-		if (!is_transient(error) || retries++ == MAX_RETRIES ||
+		if (!pgf_sql_is_transient(error) || retries++ == MAX_RETRIES ||
 			paused + pause > server->route.retry_timeout_ms)
 			return error;
 		close_session(session);
@@ -329,12 +174,12 @@ static bool
 check_outcome(const PgfServer *server, const Session *session, PgfTdsError *rejection)
 {
 	const PgfTdsError *error = pgf_tds_error(session->tds);
-	bool was_answered =
-		error->failure == PGF_TDS_OK || (error->failure == PGF_TDS_SERVER &&
-										 session->logged_in && !is_transient(error));
+	bool was_answered = error->failure == PGF_TDS_OK ||
+						(error->failure == PGF_TDS_SERVER && session->logged_in &&
+						 !pgf_sql_is_transient(error));
 
 	if (!was_answered)
-		raise_failure(server, session);
+		pgf_sql_connection_failed(server, session->tds, session->logged_in);
 	*rejection = *error;
 	return error->failure == PGF_TDS_OK;
 }

@@ -5,8 +5,7 @@
 #ifndef PGF_SQL_SESSION_H
 #define PGF_SQL_SESSION_H
 
-#include "fabric/server.h"
-#include "net/tds.h"
+#include "fabric/sql_errors.h"
 
 /*
  * Reads rows until pgf_tds_next_row() returns false.  It may throw.  When a query is
@@ -52,15 +51,5 @@ extern void pgf_sql_stream_stop(PgfSqlStream *stream, bool may_reuse);
 extern PgfSqlStream *pgf_sql_send(const PgfServer *server, const char *batch);
 extern bool pgf_sql_receive(PgfSqlStream *sent, const char *batch, PgfSqlReader read,
 							void *argument, PgfTdsError *rejection);
-
-/* Does the rejection say that a permission was denied? */
-extern bool pgf_sql_is_denial(const PgfTdsError *rejection);
-
-/* "task" completes the words "could not". */
-pg_noreturn extern void pgf_sql_raise(const PgfServer *server, const char *task,
-									  const PgfTdsError *rejection);
-
-/* The endpoint's own words and number, as a palloc'd detail. */
-extern const char *pgf_sql_detail(const PgfTdsError *error);
 
 #endif

@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "common/errors.h"
+#include "fabric/request.h"
 #include "fabric/spark_settings.h"
 #include "fabric/statement.h"
 
@@ -133,8 +133,6 @@ pgf_statement_report(const PgfJson *output, const char *marker)
 	const char *tag = psprintf("%s: ", marker);
 	const char *text = pgf_json_string(printed);
 	const char *line = text ? strstr(text, tag) : NULL;
-	const char *problem;
-	PgfJson *report;
 
 	/* Some deployments give the text as an array of lines. */
 	for (size_t i = 0; line == NULL && i < pgf_json_length(printed); i++)
@@ -144,7 +142,5 @@ pgf_statement_report(const PgfJson *output, const char *marker)
 		return NULL;
 
 	line += strlen(tag);
-	report = pgf_json_parse(line, strcspn(line, "\n"), &problem);
-	pgf_release_with_context(pgf_json_free, report);
-	return report;
+	return pgf_json_if_valid(pnstrdup(line, strcspn(line, "\n")));
 }

@@ -76,10 +76,7 @@ pgf_folder(const char *path)
 			errhint("A folder on the database host needs the privileges of the role "
 					"pg_read_server_files."));
 
-	for (size_t length = strlen(folder); length > 1 && folder[length - 1] == '/';
-		 length--)
-		folder[length - 1] = '\0';
-	table->label = table->folder = folder;
+	table->label = table->folder = pgf_strip_end(folder, "/");
 	return table;
 }
 

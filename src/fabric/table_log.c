@@ -7,8 +7,8 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "common/errors.h"
 #include "common/text.h"
+#include "common/try.h"
 #include "delta/scan.h"
 #include "fabric/onelake.h"
 #include "fabric/table_log.h"
@@ -316,26 +316,26 @@ read_batch(Batch *batch, PgfTableReader read)
 		pgf_table_log_failed(first, &cancelled);
 }
 
-static void
-keep_error(PgfTableRead *read, const PgfStorageCall *call, MemoryContext context)
+typedef struct Failure
 {
-	MemoryContext batch_context = CurrentMemoryContext;
+	const PgfTable *table;
+	const PgfStorageCall *call;
+} Failure;
 
-	read->error = NULL;
+static void
+raise_failure(void *argument)
+{
+	const Failure *failure = argument;
+
+	raise_error(failure->table, failure->call->storage, &failure->call->error);
+}
+
+static void
+keep_error(PgfTableRead *read, const PgfStorageCall *call)
+{
 	read->is_missing = !call->succeeded && call->error.kind == PGF_READ_NOT_A_TABLE;
-	if (call->succeeded)
-		return;
-
-	PG_TRY();
-	{
-		raise_error(read->table, call->storage, &call->error);
-	}
-	PG_CATCH();
-	{
-		read->error = pgf_catch(context);
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(batch_context);
+	read->error =
+		call->succeeded ? NULL : pgf_try(raise_failure, &(Failure){read->table, call});
 }
 
 void
@@ -345,18 +345,18 @@ pgf_read_tables(PgfTableRead *reads, size_t count, PgfTableReader read)
 	MemoryContext context =
 		AllocSetContextCreate(caller, "pg_fabric tables", ALLOCSET_DEFAULT_SIZES);
 
-	MemoryContextSwitchTo(context);
 	for (size_t done = 0; done < count; done += TABLES_PER_BATCH)
 	{
 		Batch batch = {.reads = reads + done,
 					   .count = Min(count - done, TABLES_PER_BATCH)};
 
+		MemoryContextSwitchTo(context);
 		read_batch(&batch, read);
+		MemoryContextSwitchTo(caller);
 		for (size_t i = 0; i < batch.count; i++)
-			keep_error(&batch.reads[i], &batch.calls[i], caller);
+			keep_error(&batch.reads[i], &batch.calls[i]);
 		MemoryContextReset(context);
 	}
-	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
 

@@ -8,7 +8,7 @@
  * with a new one: so it starts from scratch, and on failure closes what it opened.
  *
  * Everything here can be cancelled, can throw, and needs no transaction.  A failure to
- * read becomes an error that names the table and the file, and that pgf_catch() takes.
+ * read becomes an error that names the table and the file, and that pgf_try() takes.
  */
 #ifndef PGF_TABLE_LOG_H
 #define PGF_TABLE_LOG_H

@@ -43,7 +43,7 @@ def sandbox(
             add_samples(lakehouse)
         cluster.create_database(DATABASE)
         with cluster.connect(DATABASE) as connection:
-            create_server(connection, fabric, lakehouse)
+            create_server(connection, fabric, lakehouse, options={"calls_per_minute": None})
         # Preloaded workers expect their database to exist.
         libraries = filter(None, [cluster.settings["shared_preload_libraries"], "pg_fabric"])
         cluster.restart(

@@ -35,10 +35,12 @@ def create_server(
     """Create a server and the current user's mapping.
 
     `options` and `mapping` override the working defaults; a value of None leaves an option out.
+    The emulator has no quota, and its jobs take a fraction of Fabric's time, so that is lifted.
     """
+    defaults = fabric.server_options(lakehouse) | {"calls_per_minute": "9999"}
     connection.execute(
         sql.SQL("CREATE SERVER {} FOREIGN DATA WRAPPER fabric_fdw OPTIONS ({})").format(
-            sql.Identifier(name), _options({**fabric.server_options(lakehouse), **(options or {})})
+            sql.Identifier(name), _options({**defaults, **(options or {})})
         )
     )
     create_mapping(connection, fabric, name, options=mapping)

@@ -1,0 +1,41 @@
+/*
+ * request.h
+ *	  Requests to any of the services: their memory, their JSON and their errors.
+ *
+ * JSON trees live until the current memory context is reset, and their strings are
+ * UTF-8.  Everything here can throw.
+ */
+#ifndef PGF_REQUEST_H
+#define PGF_REQUEST_H
+
+#include "fabric/entra.h"
+#include "net/json.h"
+
+#define PGF_HTTP_CAPACITY_EXHAUSTED 430
+
+/* A request whose answer is released with the current memory context. */
+extern PgfHttpRequest *pgf_request(const PgfServer *server, const char *method,
+								   const char *url);
+
+/* Raises the error for a request that got no answer, or a status other than 2xx. */
+pg_noreturn extern void pgf_request_failed(const PgfServer *server,
+										   PgfAudience audience,
+										   const PgfHttpRequest *request,
+										   const char *purpose);
+
+static inline bool
+pgf_request_succeeded(const PgfHttpRequest *request)
+{
+	return request->outcome == PGF_HTTP_ANSWERED && request->status / 100 == 2;
+}
+
+/* The answer's body, whatever its status; NULL unless that is JSON. */
+extern const PgfJson *pgf_answer_json(const PgfHttpRequest *request);
+
+/* Parses JSON text.  "what" names it in the error. */
+extern const PgfJson *pgf_parse_json(const char *text, size_t length, const char *what);
+
+/* The same with NULL in place of the error. */
+extern const PgfJson *pgf_json_if_valid(const char *text);
+
+#endif
