@@ -67,6 +67,19 @@ def test_full_capacity_pauses_no_lane_on_another(fabric, db, add_lane):
         fabric.catalog.remove_workspace(elsewhere)
 
 
+@pytest.mark.parametrize("others", [{}, {"state": "starting"}])
+def test_full_capacity_that_only_one_field_shows_defers_the_job(fabric, db, add_lane, others):
+    add_lane("first")
+    cause = {"state": "error", "errorMessage": "[TooManyRequestsForCapacity] no cores"}
+    body = {"fabricSessionStateInfo": cause, **others}
+    fabric.inject(Fault("GET", "/sessions/[^/]+$", status=200, body=body))
+    job_id = optimize(db, "first")
+
+    assert "no cores" in wait_for(lambda: job(db, job_id)["error"], "the cause to show", 30)
+    assert job(db, job_id)["finished_at"] is None
+    assert scalar(db, "SELECT was_throttled FROM fabric_private.job")
+
+
 def test_lanes_of_one_identity_stay_within_its_quota_together(fabric, db, add_lane):
     names = [f"lane{number}" for number in range(36)]
     for name in names:
