@@ -75,7 +75,7 @@ pgf_census_begin(void)
 {
 	/* A user's next statement sees what has happened since the last. */
 	TimestampTz statement =
-		IsBackgroundWorker ? 0 : GetCurrentStatementStartTimestamp();
+		MyBackendType == B_BG_WORKER ? 0 : GetCurrentStatementStartTimestamp();
 	const char *holds =
 		pgf_field(pgf_store_one("SELECT ARRAY(SELECT hold_id FROM fabric_private.hold"
 								" ORDER BY 1) AS ids"),
