@@ -19,6 +19,7 @@ from support.credentials import add_application, federated_token, public_file, r
 from support.endpoint import connect_proxy
 from support.errors import failure
 from support.folders import public_folder
+from support.processes import has_ended
 from support.servers import create_mapping, create_server
 from support.waiting import wait_for
 
@@ -301,13 +302,6 @@ def test_azure_cli_failures(fabric, cluster, sign_in, az):
     assert descriptors(db) == before
 
 
-def is_running(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
 @pytest.mark.parametrize("how", ["pg_cancel_backend", "pg_terminate_backend", "request_timeout"])
 def test_azure_cli_that_hangs_leaves_nothing(sign_in, connect, az, programs, how):
     az('sleep 600 & echo $$ $! > "$0.new"; mv "$0.new" "$0.pids"; wait')
@@ -325,7 +319,7 @@ def test_azure_cli_that_hangs_leaves_nothing(sign_in, connect, az, programs, how
     interrupter.join()
 
     child, grandchild = (programs / "az.pids").read_text().split()
-    wait_for(lambda: not Path(f"/proc/{child}").exists() and not is_running(grandchild))
+    wait_for(lambda: not Path(f"/proc/{child}").exists() and has_ended(grandchild))
 
 
 def test_host_identities_are_for_superusers(fabric, sign_in, connect, ids):

@@ -34,7 +34,7 @@ def table(lakehouse):
 def use_up_descriptors(db):
     db.execute("CREATE EXTENSION dblink")
     target = f"host={db.info.host} dbname={db.info.dbname} user={db.info.user}"
-    with pytest.raises(psycopg.Error, match="too many open files"):  # noqa: PT012
+    with pytest.raises(psycopg.Error, match="(?i)too many open files"):  # noqa: PT012
         for number in range(30):
             db.execute("SELECT dblink_connect(%s, %s)", [str(number), target])
 
