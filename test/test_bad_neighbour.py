@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import pytest
 from psycopg import errors
 
+from emulator import tokens
 from support.cluster import REPOSITORY, Cluster, scalar
 from support.fleet import make_table
 from support.folders import locked, public_folder
@@ -60,8 +61,8 @@ def stuck(request, fabric, lakehouse, sales, gate):
     host, source = LOOKUPS[request.param]
 
     @contextmanager
-    def start(**options):
-        create_server(sales, fabric, lakehouse, "stuck", {request.param: host, **options})
+    def start():
+        create_server(sales, fabric, lakehouse, "stuck", {request.param: host})
         pid = sales.info.backend_pid
         with ThreadPoolExecutor() as pool, locked(gate):
             call = pool.submit(sales.execute, FILES, ["stuck.dbo.t", source])
@@ -81,7 +82,7 @@ def test_cancel_leaves_a_stuck_lookup_behind(sales, stuck):
         assert scalar(sales, FILES, "sales.dbo.t", "sql_endpoint") == 3
         assert lookups(pid)
 
-    # When it ends after all, it disturbs nothing and keeps nothing.
+    # When it ends after all, it disturbs nothing.
     wait_for(lambda: not lookups(pid), "the lookup to end")
     assert scalar(sales, FILES, "sales.dbo.t", "delta_log") == 3
 
@@ -103,11 +104,20 @@ def test_abandoned_lookups_keep_no_descriptor(fabric, lakehouse, sales, gate):
     assert abandon(1) == abandon(5)
 
 
-def test_connect_timeout_ends_a_stuck_lookup(stuck):
-    with stuck(connect_timeout="500ms", retry_timeout="1ms") as call:
-        error = call.exception(timeout=10)
-        assert isinstance(error, errors.SqlclientUnableToEstablishSqlconnection)
-        assert "Resolving timed out" in error.diag.message_detail
+@pytest.mark.parametrize("option", ["authority_url", "sql_endpoint"])
+def test_connect_timeout_ends_a_stuck_lookup(fabric, lakehouse, db, gate, option):
+    host, source = LOOKUPS[option]
+    options = {option: host, "connect_timeout": "200ms", "retry_timeout": "1ms"}
+    # With this token the SQL endpoint is the first host to be called, as Entra is without it.
+    given = {"client_secret": None, "access_token": fabric.tenant.issue(tokens.SQL)}
+    create_server(
+        db, fabric, lakehouse, options=options, mapping=given if option == "sql_endpoint" else {}
+    )
+
+    with ThreadPoolExecutor() as pool, locked(gate):
+        error = pool.submit(db.execute, FILES, ["t", source]).exception(timeout=10)
+    assert isinstance(error, errors.SqlclientUnableToEstablishSqlconnection)
+    assert "Resolving timed out" in error.diag.message_detail
 
 
 def test_backend_can_be_ended_during_a_lookup(sales, connect, stuck):

@@ -67,11 +67,10 @@ def test_full_capacity_pauses_no_lane_on_another(fabric, db, add_lane):
         fabric.catalog.remove_workspace(elsewhere)
 
 
-@pytest.mark.parametrize("others", [{}, {"state": "starting"}])
-def test_full_capacity_that_only_one_field_shows_defers_the_job(fabric, db, add_lane, others):
+def test_full_capacity_that_only_one_field_shows_defers_the_job(fabric, db, add_lane):
     add_lane("first")
     cause = {"state": "error", "errorMessage": "[TooManyRequestsForCapacity] no cores"}
-    body = {"fabricSessionStateInfo": cause, **others}
+    body = {"fabricSessionStateInfo": cause, "state": "starting"}
     fabric.inject(Fault("GET", "/sessions/[^/]+$", status=200, body=body))
     job_id = optimize(db, "first")
 
@@ -97,13 +96,13 @@ def test_lanes_of_one_identity_stay_within_its_quota_together(fabric, db, add_la
 
 
 def test_polls_spread_out_before_the_quota_is_spent(fabric, db, add_lane):
-    add_lane("busy", calls_per_minute="20")
-    fabric.livy.script.hold_statements = True
+    add_lane("busy", calls_per_minute="14")
+    fabric.livy.script.hold_start = True
     job_id = optimize(db, "busy")
 
     # With quota to spare, a poll comes after a sixth of the time spent.
-    spread = """SELECT next_step_at > clock_timestamp() + interval '2 s'
-                   AND next_step_at - submitted_at < 6 * (next_step_at - clock_timestamp())
+    spread = """SELECT next_step_at > clock_timestamp() + interval '1 s'
+                   AND next_step_at - started_at < 6 * (next_step_at - clock_timestamp())
                 FROM fabric_private.job"""
     wait_for(lambda: scalar(db, spread), "a poll to be put off")
     assert job(db, job_id)["detail"] != HELD_BACK

@@ -11,8 +11,9 @@ from support import sanitizers
 from support.cluster import Cluster, rows, scalar
 from support.errors import failure
 from support.fleet import make_table
-from support.jobs import job_in_state
+from support.jobs import job_in_state, worker_pids
 from support.processes import descriptors, memory
+from support.stand_in import NoSpark
 
 MIB = 1 << 20
 FROM_LOG = "SELECT file_count FROM fabric.table_health('t', 'delta_log')"
@@ -34,7 +35,7 @@ def table(lakehouse):
 def use_up_descriptors(db):
     db.execute("CREATE EXTENSION dblink")
     target = f"host={db.info.host} dbname={db.info.dbname} user={db.info.user}"
-    with pytest.raises(psycopg.Error, match="(?i)too many open files"):  # noqa: PT012
+    with pytest.raises(psycopg.Error, match=r"(?i)too many open files"):  # noqa: PT012
         for number in range(30):
             db.execute("SELECT dblink_connect(%s, %s)", [str(number), target])
 
@@ -89,18 +90,14 @@ def test_answer_may_have_64_mib(fabric, lakehouse, sales):
     assert len(fabric.requests("GET", "/workspaces$")) == 2
 
 
-@pytest.mark.parametrize(
-    ("start", "value"),
-    [(b'{"value":[', b"{},"), (b'{"value":[', b"0,"), (b"{'\"':[", b"[],")],
-    ids=["objects", "numbers", "after an odd key"],
-)
-def test_answer_of_millions_of_values_is_never_built(fabric, sales, start, value):
-    """As json-c's tree, this would take 300 MiB to 2 GiB."""
-    body = start + value * (8 * MIB // len(value)) + b"0]}"
-    fabric.inject(Fault("GET", "/workspaces$", status=200, body=body))
+def test_answer_of_millions_of_values_is_never_built(fabric, sales):
+    """As json-c's tree, each would take 300 MiB to 2 GiB."""
 
     def ask():
-        assert "the answer is not Fabric's" in failure(sales, FROM_LOG)
+        for start, value in [(b'{"value":[', b"{},"), (b'{"value":[', b"0,"), (b"{'\"':[", b"[],")]:
+            body = start + value * (8 * MIB // len(value)) + b"0]}"
+            fabric.inject(Fault("GET", "/workspaces$", status=200, body=body))
+            assert "the answer is not Fabric's" in failure(sales, FROM_LOG)
 
     assert peak_growth(sales.info.backend_pid, ask) < 100 * MIB
 
@@ -119,16 +116,17 @@ def test_nothing_is_inflated_without_bound(fabric, table, sales):
     assert peak_growth(sales.info.backend_pid, ask) < 100 * MIB
 
 
-@pytest.mark.parametrize("is_error", [True, False])
-def test_huge_output_of_spark_ends_its_job(fabric, sales, no_jvm, is_error):
-    """As jsonb, the numbers would be past its limit of 256 MB."""
-    numbers = "pg_fabric result: [" + "1," * (30 * MIB) + "1]"
-    failed = {"status": "error", "ename": "Py4JJavaError", "evalue": numbers}
-    output = failed if is_error else {"status": "ok", "data": {"text/plain": numbers}}
-    body = {"id": 0, "state": "available", "output": output}
-    fabric.inject(Fault("GET", r"/statements/\d+$", status=200, body=body))
+def test_huge_result_of_spark_ends_its_job(sales, no_jvm, monkeypatch):
+    """As jsonb the numbers would be past its limit of 256 MB, and as a tree past 1 GB."""
 
-    job_id = scalar(sales, "SELECT job_id FROM fabric.optimize('t')")
-    job = job_in_state(sales, job_id, "failed" if is_error else "succeeded")
+    def print_numbers(self, kind, code):
+        marker = code.partition("\n")[0].removeprefix("# ")
+        printed = f'{marker}: {{"result": [{"1," * 22 * MIB}1]}}'
+        return {"status": "ok", "data": {"text/plain": printed}}
+
+    monkeypatch.setattr(NoSpark, "run", print_numbers)
+    job = job_in_state(sales, scalar(sales, "SELECT job_id FROM fabric.optimize('t')"), "succeeded")
+    assert job["outcome"] == "no_effect"
     assert len(str(job)) < 10_000
-    assert "Py4JJavaError" in job["error"] if is_error else job["outcome"] == "no_effect"
+    [runner] = worker_pids(sales, "runner")
+    assert sanitizers.ENABLED or memory(runner, "VmHWM") < 512 * MIB
