@@ -14,6 +14,7 @@ from emulator.health_procedure import DataFile
 from emulator.tds.replies import SqlError
 from support.cluster import rows, scalar
 from support.delta_logs import write_commit
+from support.fleet import fleet, sweep
 from support.servers import create_server
 from support.waiting import wait_for
 
@@ -94,6 +95,23 @@ def test_special_tables_are_never_maintained(fabric, special_tables, sales, api_
     with sales.transaction(force_rollback=True):
         for name in ("link2", "odd"):
             assert scalar(sales, "SELECT decision FROM fabric.optimize(%s)", name) == "queued"
+
+
+def test_a_policy_proposes_no_work_on_special_tables(fabric, lakehouse, special_tables, sales):
+    owned = add_table(lakehouse, "owned")
+    features = {"readerFeatures": ["catalogManaged"], "writerFeatures": ["catalogManaged"]}
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7} | features
+    (owned / f"_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}) + "\n")
+    for name in ("ice", "view", "owned", "link2"):
+        write_commit(lakehouse.table_folder(name), [DataFile(100_000, 1000)] * 50)
+    sales.execute("ALTER SERVER sales OPTIONS (health_source 'delta_log')")
+    sales.execute("SELECT fabric.pause(), fabric.set_policy('*.*.*')")
+    sweep(sales)
+
+    reasons = fleet(sales, "reason")
+    for name, cause in [("ice", "Iceberg"), ("view", "materialized"), ("owned", "catalog-managed")]:
+        assert cause in reasons[name]
+    assert scalar(sales, "SELECT table_name FROM fabric.plan()") == "sales.dbo.link2"
 
 
 def test_a_catalog_managed_table_is_read_but_never_maintained(lakehouse, sales):

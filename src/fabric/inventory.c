@@ -334,6 +334,19 @@ read_kind(const PgfTableLog *log, void *kind, PgfReadError *error)
 }
 
 const char *
+pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed)
+{
+	if (kind == PGF_KIND_ICEBERG)
+		return "it is an Iceberg table that OneLake shows as Delta, and belongs to its "
+			   "writer";
+	if (kind == PGF_KIND_MATERIALIZED_VIEW)
+		return "it is a materialized lake view, which Fabric refreshes itself";
+	if (is_catalog_managed)
+		return "it is catalog-managed, so only its catalog may change it";
+	return NULL;
+}
+
+const char *
 pgf_never_maintain(PgfTableLog *log)
 {
 	PgfTableKind kind = PGF_KIND_TABLE;
@@ -346,14 +359,8 @@ pgf_never_maintain(PgfTableLog *log)
 			return reason;
 		pgf_table_log_run(log, read_kind, &kind);
 	}
-	if (kind == PGF_KIND_ICEBERG)
-		return "it is an Iceberg table that OneLake shows as Delta, and belongs to its "
-			   "writer";
-	if (kind == PGF_KIND_MATERIALIZED_VIEW)
-		return "it is a materialized lake view, which Fabric refreshes itself";
-	if (pgf_table_log_snapshot(log)->catalog_managed)
-		return "it is catalog-managed, so only its catalog may change it";
-	return NULL;
+	return pgf_kind_reason(kind, kind == PGF_KIND_TABLE &&
+									 pgf_table_log_snapshot(log)->catalog_managed);
 }
 
 void

@@ -54,7 +54,8 @@ extern const char *pgf_never_maintain(PgfTableLog *log);
 /* Raises the error for such a reason, unless it is NULL. */
 extern void pgf_refuse_maintenance(const PgfTable *table, const char *reason);
 
-/* The part of pgf_never_maintain() that needs no log. */
+/* The two parts of pgf_never_maintain(), of which the first needs no log. */
 extern const char *pgf_shortcut_reason(const PgfTable *table);
+extern const char *pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed);
 
 #endif

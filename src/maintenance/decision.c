@@ -26,6 +26,11 @@ struct PgfCheck
 	PgfInquiry *inquiry; /* or NULL */
 	bool needs_files;	 /* even if the log's figures look healthy */
 	PgfTableLog *log;	 /* if it has been opened here */
+
+	/* Read ahead, so that a sweep need not open the log again, a table at a time. */
+	bool knows_kind;
+	PgfTableKind kind;
+	bool is_catalog_managed;
 };
 
 PgfCheck *
@@ -58,6 +63,17 @@ pgf_check_asks_endpoint(const PgfCheck *check)
 	return check->asks_endpoint;
 }
 
+/* If this fails, never_maintain() tries again, and reports the error. */
+static void
+read_kind_ahead(PgfCheck *check, const PgfDeltaSnapshot *snapshot)
+{
+	PgfReadError ignored = {0};
+
+	check->is_catalog_managed = snapshot->catalog_managed;
+	check->knows_kind =
+		pgf_read_table_kind(snapshot->log->storage, &check->kind, &ignored);
+}
+
 bool
 pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 {
@@ -72,6 +88,8 @@ pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 	for (int anomaly = PGF_ANOMALY_NONE; anomaly <= PGF_ANOMALY_CHECKPOINT; anomaly++)
 		check->needs_files |=
 			pgf_has_anomaly(&diagnosis->figures, diagnosis->thresholds, anomaly);
+	if (check->needs_files && check->log == NULL && diagnosis->table->folder == NULL)
+		read_kind_ahead(check, snapshot);
 	if (check->needs_files)
 		return pgf_layout_find_zordered(diagnosis->layout, snapshot->log,
 										check->zorder_by, error);
@@ -220,6 +238,17 @@ consult_endpoint(const PgfCheck *check, PgfHealth *health)
 	return NULL;
 }
 
+static const char *
+never_maintain(PgfCheck *check)
+{
+	const char *reason;
+
+	if (!check->knows_kind)
+		return pgf_never_maintain(open_log(check));
+	reason = pgf_shortcut_reason(check->diagnosis.table);
+	return reason ? reason : pgf_kind_reason(check->kind, check->is_catalog_managed);
+}
+
 static void
 find_remedy(PgfCheck *check, PgfDecision *decision)
 {
@@ -244,7 +273,7 @@ find_remedy(PgfCheck *check, PgfDecision *decision)
 	remedy = pgf_choose_remedy(diagnosis, &check->options);
 	decision->request.reason = remedy.reason;
 	if (remedy.action != NULL)
-		act(decision, pgf_never_maintain(open_log(check)), &remedy);
+		act(decision, never_maintain(check), &remedy);
 }
 
 static PgfDecision
