@@ -45,14 +45,18 @@ def test_libcurl_keeps_its_own_allocator():
 
 
 def test_no_name_needs_quoting(db):
+    """An argument may have a name, such as `full`, that a column may not."""
     query = """
         SELECT name FROM (
-            SELECT unnest(proargnames || proname::text) FROM pg_proc
+            SELECT proname::text, true FROM pg_proc WHERE pronamespace = 'fabric'::regnamespace
+            UNION SELECT name, mode IN ('o', 't')
+            FROM pg_proc, unnest(proargnames, proargmodes) argument (name, mode)
             WHERE pronamespace = 'fabric'::regnamespace
-            UNION SELECT unnest(ARRAY[relname, attname])::text
+            UNION SELECT unnest(ARRAY[relname, attname])::text, true
             FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
             WHERE relnamespace = 'fabric'::regnamespace
-        ) names (name) JOIN pg_get_keywords() ON word = name WHERE catcode IN ('R', 'T')"""
+        ) names (name, is_strict) JOIN pg_get_keywords() ON word = name
+        WHERE catcode = 'R' OR catcode = 'T' AND is_strict"""
     assert rows(db, query) == []
 
 

@@ -228,7 +228,7 @@ def test_shortcut_is_never_maintained(lakehouse, fragmented, sales, function):
 def test_impossible_requests_never_reach_spark(fabric, lakehouse, sales):
     add_samples(lakehouse, "Events")
     for arguments, message in [
-        ("recluster => true", "no clustering columns"),
+        ("full => true", "no clustering columns"),
         ("zorder_by => '{EventDate}'", "is a partition column"),
         ("""partitions => '{"EventDate": "1999-01-01"}'""", "no partition of table"),
     ]:

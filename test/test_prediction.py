@@ -16,7 +16,7 @@ COMMANDS = {
     "purge": "purge_deleted_rows('t')",
     "zorder": "optimize('t', zorder_by => '{id}')",
     "cluster": "optimize('t')",
-    "full": "optimize('t', recluster => true)",
+    "full": "optimize('t', full => true)",
 }
 # Half of the seeds are plain OPTIMIZE.
 KINDS = ["optimize", "purge", "optimize", "cluster", "optimize", "zorder", "optimize", "full"]

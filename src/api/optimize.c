@@ -193,7 +193,7 @@ pgf_sql_optimize(PG_FUNCTION_ARGS)
 {
 	PgfRemedyOptions options = optimize_arguments(fcinfo);
 
-	options.full = pgf_required_bool(fcinfo, 4, "recluster");
+	options.full = pgf_required_bool(fcinfo, 4, "full");
 	return queue(fcinfo, &pgf_optimize_action, options);
 }
 

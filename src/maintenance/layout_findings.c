@@ -48,7 +48,7 @@ add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
 		remedy = pgf_acting_remedy(findings, "purge_deleted_rows", "",
 								   "REORG TABLE ... APPLY (PURGE)");
 	else if (plan->mode == PGF_REWRITE_FULL)
-		remedy = pgf_acting_remedy(findings, "optimize", ", recluster => true",
+		remedy = pgf_acting_remedy(findings, "optimize", ", full => true",
 								   "OPTIMIZE ... FULL");
 	else
 		remedy = pgf_acting_remedy(findings, "optimize", "", "OPTIMIZE");

@@ -31,19 +31,12 @@ typedef struct Notebook
 } Notebook;
 
 static const char *const unknown_abilities[] = {"optimize", NULL};
-static const char *const our_abilities[] = {"optimize",
-											"optimize.vorder",
-											"optimize.zorder_by",
-											"optimize.recluster",
-											"optimize.then_vacuum",
-											"purge",
-											"purge.vorder",
-											"purge.then_vacuum",
-											"checkpoint",
+static const char *const our_abilities[] = {
+	"optimize",		 "optimize.vorder",		 "optimize.zorder_by",
+	"optimize.full", "optimize.then_vacuum", "purge",
+	"purge.vorder",	 "purge.then_vacuum",	 "checkpoint",
 
-											"vacuum",
-											"vacuum.force",
-											NULL};
+	"vacuum",		 "vacuum.force",		 NULL};
 
 static Notebook
 find_notebook(const PgfServer *server)

@@ -17,10 +17,9 @@ pgf_options_read(const PgfJson *json)
 {
 	const PgfJson *vorder = pgf_json_member(json, "vorder");
 	const PgfJson *zorder_by = pgf_json_member(json, "zorder_by");
-	PgfRemedyOptions options = {
-		.partitions = pgf_json_member(json, "partitions"),
-		.full = pgf_json_is_true(pgf_json_member(json, "recluster")),
-		.table_id = pgf_json_member_string(json, "table_id")};
+	PgfRemedyOptions options = {.partitions = pgf_json_member(json, "partitions"),
+								.full = pgf_json_is_true(pgf_json_member(json, "full")),
+								.table_id = pgf_json_member_string(json, "table_id")};
 
 	options.then_vacuum = pgf_json_is_true(pgf_json_member(json, "then_vacuum"));
 	if (vorder != NULL)
@@ -77,7 +76,7 @@ pgf_options_write(const PgfRemedyOptions *options)
 	if (options->partitions != NULL)
 		pgf_write_json(&json, "partitions", pgf_json_text(options->partitions));
 	if (options->full)
-		pgf_write_bool(&json, "recluster", true);
+		pgf_write_bool(&json, "full", true);
 	if (options->then_vacuum)
 		pgf_write_bool(&json, "then_vacuum", true);
 	pgf_write_text(&json, "table_id", options->table_id);
@@ -177,7 +176,7 @@ pgf_options_check(const PgfTable *table, const PgfLayout *layout,
 	pgf_filter_parse(table, layout, options->partitions);
 	if (options->full && layout->clustering_columns.count == 0)
 		impossible(table, "recluster", "it has no clustering columns",
-				   "Leave out recluster, which is for liquid clustering.");
+				   "Leave out full, which is for liquid clustering.");
 	if (options->vorder == PGF_VORDER_OFF && insists_on_vorder(layout))
 		impossible(table, "turn off V-Order for",
 				   "its property delta.parquet.vorder.enabled is true",

@@ -18,7 +18,7 @@ CREATE FUNCTION fabric.optimize(
     vorder boolean DEFAULT NULL,
     zorder_by text[] DEFAULT NULL,
     partitions jsonb DEFAULT NULL,
-    recluster boolean DEFAULT false
+    "full" boolean DEFAULT false
 )
 RETURNS TABLE (decision text, reason text, job_id bigint)
 LANGUAGE c VOLATILE ROWS 1
