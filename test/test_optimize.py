@@ -361,3 +361,13 @@ def test_deleted_rows_in_a_lone_cube_are_beyond_spark(write, sales):
 
     assert decision(sales).startswith("skipped: 90 deleted rows (90%), but Spark leaves")
     assert run(sales, "purge_deleted_rows('t')")["outcome"] == "no_effect"
+
+
+def test_without_the_log_one_snapshot_gets_one_job(fabric, fragmented, sales, no_jvm):
+    hide_log(fabric)
+    done = run(sales, "maybe_optimize('t')")
+    assert decision(sales).startswith(
+        f"skipped: the figures are those from before job {done['job_id']}"
+    )
+    fragmented.append([10])
+    assert decision(sales).startswith("would_queue")

@@ -155,6 +155,32 @@ act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 	decision->rows_to_purge = remedy->plan.rewrite.input.deleted_rows;
 }
 
+/* Without the log, only figures that have not moved show that the endpoint lags. */
+static void
+act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
+{
+	const PgfTable *table = check->diagnosis.table;
+	const PgfDeltaHealth *seen = &decision->health.figures;
+	PgfRemedy remedy = {&pgf_optimize_action, check->options};
+	const PgfRecord *job;
+
+	remedy.options.endpoint_saw = psprintf(
+		INT64_FORMAT " files, " INT64_FORMAT " bytes, " INT64_FORMAT " rows deleted",
+		(int64) seen->file_count, (int64) seen->file_size_bytes,
+		(int64) seen->deleted_row_count);
+	job = pgf_store_one(
+		"SELECT job_id FROM fabric_private.job"
+		" WHERE table_id = $1::bigint AND state = 'succeeded'"
+		" AND options ->> 'endpoint_saw' = $2 ORDER BY job_id DESC LIMIT 1",
+		pgf_count_argument(pgf_table_id(table)), remedy.options.endpoint_saw);
+	if (job == NULL)
+		act(decision, pgf_never_maintain_unread(table), &remedy);
+	else
+		decision->request.reason =
+			psprintf("the figures are those from before job %s: %s",
+					 pgf_field(job, "job_id"), decision->request.reason);
+}
+
 /* The rule of Microsoft's tutorial: OPTIMIZE on any anomaly. */
 static PgfDecision
 decide_without_log(const PgfCheck *check, ErrorData *log_error)
@@ -181,8 +207,7 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 								health.anomaly ? health.anomaly : "not described"),
 				 log_error->message);
 	if (decision.kind != PGF_DECISION_HEALTHY)
-		act(&decision, pgf_never_maintain_unread(table),
-			&(PgfRemedy){&pgf_optimize_action, check->options});
+		act_once_on_figures(check, &decision);
 	decision.files_after = decision.bytes_to_rewrite = decision.rows_to_purge = -1;
 	return decision;
 }

@@ -16,9 +16,9 @@
 #define CLOCK_SKEW_MS (5 * 60 * 1000L)
 
 /* Options that serve an action's own checks, and ask nothing of an engine. */
-static const char *const for_prepare[] = {"table_id",		"files_saved",
-										  "rows_purged",	"checkpoint_from",
-										  "bytes_per_file", NULL};
+static const char *const for_prepare[] = {
+	"table_id",		   "endpoint_saw",	 "files_saved", "rows_purged",
+	"checkpoint_from", "bytes_per_file", NULL};
 
 PgfWork
 pgf_work_of_request(const PgfRequest *request)

@@ -22,6 +22,7 @@ pgf_options_read(const PgfJson *json)
 								.table_id = pgf_json_member_string(json, "table_id")};
 
 	options.then_vacuum = pgf_json_is_true(pgf_json_member(json, "then_vacuum"));
+	options.endpoint_saw = pgf_json_member_string(json, "endpoint_saw");
 	if (vorder != NULL)
 		options.vorder = pgf_json_is_true(vorder) ? PGF_VORDER_ON : PGF_VORDER_OFF;
 	for (size_t i = 0; i < pgf_json_length(zorder_by); i++)
@@ -80,6 +81,7 @@ pgf_options_write(const PgfRemedyOptions *options)
 	if (options->then_vacuum)
 		pgf_write_bool(&json, "then_vacuum", true);
 	pgf_write_text(&json, "table_id", options->table_id);
+	pgf_write_text(&json, "endpoint_saw", options->endpoint_saw);
 	write_count(&json, "files_saved", options->files_saved);
 	write_count(&json, "rows_purged", options->rows_purged);
 	write_count(&json, "checkpoint_from", options->checkpoint_from);

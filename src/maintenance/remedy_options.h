@@ -13,6 +13,7 @@
  *
  *	then_vacuum		optimize, purge: true to queue a plain vacuum job on success
  *	table_id		the table's Delta id, if its log could be read
+ *	endpoint_saw	otherwise, the figures on which the SQL endpoint decided alone
  *	files_saved		what the decision expected of a conditional job, which is needless
  *	rows_purged		once less than half of that is left to gain
  *	checkpoint_from	a checkpoint of this version or a later one makes the job needless
@@ -42,6 +43,7 @@ typedef struct PgfRemedyOptions
 
 	bool then_vacuum;
 	const char *table_id;
+	const char *endpoint_saw;
 	int64 files_saved;
 	int64 rows_purged;
 	int64 checkpoint_from;
