@@ -29,6 +29,7 @@ MEMORY_GOAL_MIB = 200
 
 FLEETS = 50, 400
 ONE_CLONE_IN = 10
+JOBS = 50
 
 # The tests' Spark is tuned for tiny tables, which would be unfair to it here.
 SPARK_SETTINGS = {
@@ -102,7 +103,7 @@ def time_ours(cluster: Cluster, table: Path, files: int) -> tuple[float, float]:
 
 
 def time_fleet(tables: int) -> tuple[float, float]:
-    """The milliseconds for each table of a vacuum policy's sweep, and for each of its jobs."""
+    """The milliseconds for each table that a vacuum policy checks, and each of its first jobs."""
     with (
         patch("emulator.sessions.Interpreter", NoSpark),
         sandbox(samples=False) as box,
@@ -114,12 +115,12 @@ def time_fleet(tables: int) -> tuple[float, float]:
                 path = f"{box.lakehouse.table_uri(f't{number}')}/v2.parquet"
                 WrittenTable(box.lakehouse.table_folder(f"c{number}")).commit(1, add("", path=path))
 
-        def time_each(name: str, call: str, progress: str) -> float:
+        def time_each(name: str, call: str, count: int, progress: str) -> float:
             started, requests = time.perf_counter(), len(box.fabric.traffic.requests)
             db.execute(f"SELECT fabric.{call}".encode())
-            wait_for(lambda: scalar(db, progress) >= tables, name, timeout=600)
-            milliseconds = 1000 * (time.perf_counter() - started) / tables
-            each = (len(box.fabric.traffic.requests) - requests) / tables
+            wait_for(lambda: scalar(db, progress) >= count, name, timeout=600)
+            milliseconds = 1000 * (time.perf_counter() - started) / count
+            each = (len(box.fabric.traffic.requests) - requests) / count
             print(f"{f'{name}, {tables} tables':>32}{milliseconds:10.1f} ms{each:10.0f} requests")
             return milliseconds
 
@@ -129,8 +130,8 @@ def time_fleet(tables: int) -> tuple[float, float]:
         proposed = "SELECT count(*) FROM fabric_private.proposal"
         succeeded = "SELECT count(*) FROM fabric.jobs WHERE state = 'succeeded'"
         return (
-            time_each("check", policy, proposed),
-            time_each("job", "resume()", succeeded),
+            time_each("check", policy, tables, proposed),
+            time_each("job", "resume()", JOBS, succeeded),
         )
 
 

@@ -12,8 +12,10 @@
 #include "api/acting.h"
 #include "api/rows.h"
 #include "delta/retention.h"
+#include "fabric/inventory.h"
 #include "fabric/options.h"
 #include "fabric/spark.h"
+#include "maintenance/period.h"
 #include "maintenance/properties.h"
 #include "maintenance/vacuum_preview.h"
 #include "maintenance/vacuum_script.h"
@@ -184,13 +186,12 @@ pgf_sql_vacuum_dry_run(PG_FUNCTION_ARGS)
 static const char *
 blocked_by(PgfVacuum *vacuum)
 {
-	List *obstacles = pgf_ownership_obstacles(vacuum->log);
-	const char *text = NULL;
+	const char *text = pgf_never_maintain(vacuum->log);
 	ListCell *cell;
 
-	if (obstacles == NIL)
-		obstacles = pgf_vacuum_obstacles(vacuum, GetUserId());
-	foreach (cell, obstacles)
+	if (text != NULL)
+		return text;
+	foreach (cell, pgf_vacuum_obstacles(vacuum, GetUserId()))
 	{
 		const char *cause = ((const PgfObstacle *) lfirst(cell))->cause;
 

@@ -19,8 +19,8 @@
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
 #include "maintenance/census.h"
+#include "maintenance/clones.h"
 #include "maintenance/rewrite_plan.h"
-#include "maintenance/vacuum_check.h"
 
 typedef struct Search
 {

@@ -15,9 +15,9 @@
 #include "maintenance/clone_sources.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
+#include "maintenance/period.h"
 #include "maintenance/properties.h"
 #include "maintenance/rewrite_plan.h"
-#include "maintenance/vacuum_check.h"
 
 #define DEFAULT_CHECKPOINT_INTERVAL 10
 
@@ -380,9 +380,8 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 	pgf_secure_clone_sources(log, version);
 
 	added = pgf_store_one(
-		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name, "
-		"role_name,"
-		" needed_by, delta_id, version, as_of, log_expires_at)"
+		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name,"
+		" role_name, needed_by, delta_id, version, as_of, log_expires_at)"
 		" VALUES ($1::bigint, $2, $3, $4, $5, $6, $7::bigint,"
 		" to_timestamp($8::bigint / 1000.0), to_timestamp($9::bigint / 1000))"
 		" ON CONFLICT (table_id, needed_by, role_name, delta_id, version)"

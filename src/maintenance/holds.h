@@ -2,13 +2,12 @@
  * holds.h
  *	  Promises that a version of a table, and all later ones, will stay readable.
  *
- * Everything can throw.  pgf_hold_obstacles() in vacuum_check.h enforces them.
+ * Everything can throw.
  */
 #ifndef PGF_HOLDS_H
 #define PGF_HOLDS_H
 
-#include "fabric/table_log.h"
-#include "maintenance/job.h"
+#include "maintenance/vacuum_check.h"
 
 /* Give the version or the time, with -1 for the other; or neither for the latest. */
 typedef struct PgfHold
@@ -26,6 +25,9 @@ extern int64 pgf_add_hold(const PgfTable *table, const PgfHold *hold);
  * changed.  Needs no transaction.
  */
 extern void pgf_refresh_holds(PgfTableLog *log);
+
+/* The PgfObstacles that holds put up to a proved vacuum. */
+extern List *pgf_hold_obstacles(PgfVacuum *vacuum);
 
 /* The id in a log, or "".  It outlasts a rename, but not a drop and a new creation. */
 extern const char *pgf_delta_id(PgfTableLog *log);

@@ -6,6 +6,7 @@
 
 #include "datatype/timestamp.h"
 
+#include "delta/retention.h"
 #include "fabric/discovery.h"
 #include "fabric/json_writer.h"
 #include "fabric/rest.h"
@@ -13,7 +14,6 @@
 
 #define LONGEST_TABLE_NAME 256
 #define LONGEST_SCHEMA_NAME 128
-#define HOUR_MS INT64CONST(3600000)
 
 static const char *const abilities[] = {"optimize",
 										"optimize.vorder",
@@ -99,7 +99,7 @@ vacuum_settings(const PgfJson *proved)
 
 	if (!pgf_json_int64(pgf_json_member(proved, "retention_ms"), &retention_ms))
 		elog(ERROR, "a vacuum's proof names no retention");
-	hours = (retention_ms + HOUR_MS - 1) / HOUR_MS;
+	hours = (retention_ms + PGF_HOUR_MS - 1) / PGF_HOUR_MS;
 	return psprintf("{\"retentionPeriod\":\"" INT64_FORMAT ":%02d:00:00\"}",
 					hours / HOURS_PER_DAY, (int) (hours % HOURS_PER_DAY));
 }

@@ -9,13 +9,15 @@
 #include "common/text.h"
 #include "delta/retention.h"
 #include "fabric/inventory.h"
+#include "fabric/json_writer.h"
 #include "fabric/quote.h"
 #include "fabric/rest.h"
 #include "fabric/spark.h"
 #include "maintenance/action.h"
 #include "maintenance/holds.h"
+#include "maintenance/obstacle.h"
+#include "maintenance/period.h"
 #include "maintenance/properties.h"
-#include "maintenance/vacuum_check.h"
 
 typedef char *(*Quote)(const char *text);
 
@@ -81,20 +83,20 @@ PgfRequest
 pgf_properties_request(PgfTableLog *log, Oid role, const char *const *settings,
 					   bool force)
 {
-	StringInfoData json;
+	PgfJsonWriter properties = {0};
+	PgfJsonWriter writer = {0};
+	const char *json;
 	const PgfJson *options;
 
-	initStringInfo(&json);
-	appendStringInfoString(&json, "{\"properties\": {");
 	for (int i = 0; settings[i] != NULL; i += 2)
-		appendStringInfo(&json, "%s%s: %s", i > 0 ? ", " : "",
-						 pgf_json_literal(settings[i]),
-						 pgf_json_literal(settings[i + 1]));
-	appendStringInfoString(&json, force ? "}, \"force\": true}" : "}}");
+		pgf_write_text(&properties, settings[i], settings[i + 1]);
+	pgf_write_json(&writer, "properties", pgf_written_object(&properties));
+	pgf_write_json(&writer, "force", force ? "true" : NULL);
+	json = pgf_written_object(&writer);
 
-	options = pgf_parse_json(json.data, json.len, "the properties");
+	options = pgf_parse_json(json, strlen(json), "the properties");
 	check(log, role, options);
-	return (PgfRequest){log->table, &pgf_set_properties_action, json.data,
+	return (PgfRequest){log->table, &pgf_set_properties_action, json,
 						psprintf("set %s", list_properties(options, NULL, pstrdup)),
 						role};
 }

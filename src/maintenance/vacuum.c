@@ -4,17 +4,17 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
-
 #include "common/text.h"
 #include "common/try.h"
 #include "common/wait.h"
 #include "delta/retention.h"
-#include "fabric/quote.h"
+#include "fabric/inventory.h"
+#include "fabric/json_writer.h"
 #include "fabric/rest.h"
 #include "maintenance/clone_sources.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
+#include "maintenance/period.h"
 #include "maintenance/properties.h"
 #include "maintenance/rewrite_plan.h"
 #include "maintenance/vacuum_script.h"
@@ -24,29 +24,18 @@
 
 #define HOLD_POLL_MS 1000
 
-static void
-append_option(StringInfo json, const char *name, const char *value)
-{
-	appendStringInfo(json, "%s\"%s\": %s", json->len > 0 ? ", " : "", name, value);
-}
-
 static char *
 write_options(const PgfVacuumOptions *options)
 {
-	StringInfoData json;
+	PgfJsonWriter json = {0};
 
-	initStringInfo(&json);
-	if (options->has_retain)
-		append_option(&json, "retain_hours", pgf_count_argument(options->retain_hours));
-	if (options->lite)
-		append_option(&json, "mode", "\"lite\"");
-	if (options->inventory != NULL)
-		append_option(&json, "inventory", pgf_json_literal(options->inventory));
-	if (options->path_like != NULL)
-		append_option(&json, "path_like", pgf_json_literal(options->path_like));
-	if (options->force)
-		append_option(&json, "force", "true");
-	return psprintf("{%s}", json.data);
+	pgf_write_count(&json, "retain_hours",
+					options->has_retain ? options->retain_hours : -1);
+	pgf_write_text(&json, "mode", options->lite ? "lite" : NULL);
+	pgf_write_text(&json, "inventory", options->inventory);
+	pgf_write_text(&json, "path_like", options->path_like);
+	pgf_write_json(&json, "force", options->force ? "true" : NULL);
+	return pgf_written_object(&json);
 }
 
 static PgfVacuumOptions
@@ -98,7 +87,7 @@ checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 	PgfTableLog *log = pgf_table_log_open(table);
 	PgfVacuum *vacuum;
 
-	pgf_refuse("vacuum", table, pgf_ownership_obstacles(log));
+	pgf_refuse_maintenance(table, pgf_never_maintain(log));
 	vacuum = pgf_vacuum_open(log, options);
 	if (options->has_retain)
 		require_livy(table, engine, "with retain");
@@ -155,13 +144,16 @@ pgf_vacuum_after(const PgfJob *job)
 	return request;
 }
 
-static char *
-describe_storage(int64 version, const PgfStoredTotal *total, const char *more)
+static PgfJsonWriter
+describe_storage(int64 version, const PgfStoredTotal *total)
 {
-	return psprintf("{\"version\": " INT64_FORMAT ", \"files\": " INT64_FORMAT
-					", \"bytes\": " INT64_FORMAT ", \"newest_ms\": " INT64_FORMAT "%s}",
-					version, (int64) total->files, (int64) total->bytes,
-					(int64) total->newest_ms, more);
+	PgfJsonWriter json = {0};
+
+	pgf_write_count(&json, "version", version);
+	pgf_write_count(&json, "files", total->files);
+	pgf_write_count(&json, "bytes", total->bytes);
+	pgf_write_count(&json, "newest_ms", total->newest_ms);
+	return json;
 }
 
 /*
@@ -201,18 +193,17 @@ wanted_raise(const PgfJob *job, int64 retention_ms)
 static char *
 describe_proof(const PgfVacuum *vacuum)
 {
-	const PgfDeltaSnapshot *snapshot = vacuum->log->snapshot;
+	PgfJsonWriter json =
+		describe_storage(vacuum->log->snapshot->version, &vacuum->survey->stored);
 
-	return describe_storage(
-		snapshot->version, &vacuum->survey->stored,
-		psprintf(", \"table_retention_ms\": " INT64_FORMAT
-				 ", \"retention_ms\": " INT64_FORMAT ", \"table_id\": %s"
-				 ", \"early_ms\": " INT64_FORMAT ", \"stop_ms\": " INT64_FORMAT
-				 ", \"allowance_ms\": " INT64_FORMAT ", \"exposures\": %s",
-				 vacuum->table_retention_ms, vacuum->retention_ms,
-				 pgf_json_literal(pgf_delta_id(vacuum->log)), vacuum->timing.early_ms,
-				 vacuum->timing.stop_ms, PGF_START_ALLOWANCE_MS,
-				 pgf_exposures_json(vacuum->survey, false)));
+	pgf_write_text(&json, "table_id", pgf_delta_id(vacuum->log));
+	pgf_write_count(&json, "table_retention_ms", vacuum->table_retention_ms);
+	pgf_write_count(&json, "retention_ms", vacuum->retention_ms);
+	pgf_write_count(&json, "early_ms", vacuum->timing.early_ms);
+	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
+	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
+	pgf_write_json(&json, "exposures", pgf_exposures_json(vacuum->survey, false));
+	return pgf_written_object(&json);
 }
 
 static void
@@ -248,7 +239,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 
 	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
 	command->waiting_for = "waiting for a version to leave the retention window";
-	command->script = pgf_vacuum_script(vacuum, job->deadline_ms);
+	command->script = pgf_vacuum_script(vacuum);
 	command->before = describe_proof(vacuum);
 }
 
@@ -334,19 +325,21 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	int64 version = pgf_table_log_snapshot(log)->version;
 	PgfStoredTotal left = {.newest_ms = figure_before(job, "newest_ms")};
 	const char *fallback = pgf_readable(pgf_json_member_string(result, "fallback"));
+	PgfJsonWriter after;
 	int64 files;
 
 	pgf_table_log_run(log, recount, &left);
+	after = describe_storage(version, &left);
 	files = Max(figure_before(job, "files") - left.files, 0);
 
 	verdict->outcome = files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
-	verdict->after = describe_storage(version, &left, "");
-	verdict->detail =
-		psprintf("deleted %s%s%s%s",
-				 format_amount(files, figure_before(job, "bytes") - left.bytes),
-				 describe_early(files > 0 ? figure_before(job, "early_ms") : 0),
-				 remark("fell back to a full vacuum", fallback),
-				 remark("was stopped", pgf_json_member_string(job->before, "lapse")));
+	verdict->after = pgf_written_object(&after);
+	verdict->detail = psprintf(
+		"deleted %s%s%s%s",
+		format_amount(files, figure_before(job, "bytes") - left.bytes),
+		describe_early(files > 0 ? figure_before(job, "early_ms") : 0),
+		remark("fell back to a full vacuum", fallback),
+		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
 }
 
 const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, must_stop};

@@ -15,62 +15,14 @@
 #include "common/wait.h"
 #include "delta/retention.h"
 #include "fabric/discovery.h"
-#include "fabric/inventory.h"
 #include "fabric/rest.h"
 #include "fabric/spark.h"
+#include "maintenance/clones.h"
 #include "maintenance/engine.h"
+#include "maintenance/holds.h"
+#include "maintenance/period.h"
 #include "maintenance/rewrite_plan.h"
 #include "maintenance/vacuum_check.h"
-
-char *
-pgf_format_period(int64 milliseconds)
-{
-	static const struct
-	{
-		const char *name;
-		int64 milliseconds;
-	} units[] = {{"day", PGF_DAY_MS},
-				 {"hour", PGF_HOUR_MS},
-				 {"minute", 60000},
-				 {"second", 1000},
-				 {"millisecond", 1}};
-	int unit = milliseconds == 0 ? 1 : 0;
-	int64 count;
-
-	while (milliseconds % units[unit].milliseconds != 0)
-		unit++;
-	count = milliseconds / units[unit].milliseconds;
-	return psprintf(INT64_FORMAT " %s%s", count, units[unit].name,
-					count == 1 ? "" : "s");
-}
-
-static int64
-retention_of(PgfTableLog *log,
-			 bool (*read)(const PgfDeltaMetadata *, int64_t *, PgfReadError *))
-{
-	PgfReadError error;
-	int64_t milliseconds;
-
-	if (!read(&pgf_table_log_snapshot(log)->metadata, &milliseconds, &error))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the retention of table \"%s\" is unclear: %s", log->table->label,
-				   pgf_readable(error.message)),
-			errhint("Correct it in Spark, with ALTER TABLE ... SET TBLPROPERTIES."));
-	return milliseconds;
-}
-
-int64
-pgf_file_retention(PgfTableLog *log)
-{
-	return retention_of(log, pgf_delta_file_retention);
-}
-
-int64
-pgf_log_retention(PgfTableLog *log)
-{
-	return retention_of(log, pgf_delta_log_retention);
-}
 
 static const char *
 location_of(const PgfTable *table)
@@ -246,25 +198,6 @@ pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes)
 	return count;
 }
 
-List *
-pgf_add_obstacle(List *obstacles, int sqlstate, const char *cause, const char *hint)
-{
-	PgfObstacle *obstacle = palloc(sizeof(PgfObstacle));
-
-	*obstacle = (PgfObstacle){sqlstate, cause, hint};
-	return lappend(obstacles, obstacle);
-}
-
-List *
-pgf_ownership_obstacles(PgfTableLog *log)
-{
-	const char *cause = pgf_never_maintain(log);
-
-	return cause ? pgf_add_obstacle(NIL, ERRCODE_WRONG_OBJECT_TYPE, cause,
-									"Maintain it where it is owned.")
-				 : NIL;
-}
-
 static List *
 window_obstacles(const PgfVacuum *vacuum)
 {
@@ -322,40 +255,4 @@ pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role)
 	obstacles = list_concat(obstacles, window_obstacles(vacuum));
 	obstacles = list_concat(obstacles, path_obstacles(vacuum->survey));
 	return list_concat(obstacles, pgf_clone_obstacles(vacuum, role));
-}
-
-void
-pgf_refuse(const char *verb, const PgfTable *table, List *obstacles)
-{
-	const PgfObstacle *first = obstacles != NIL ? linitial(obstacles) : NULL;
-
-	if (first != NULL)
-		ereport(ERROR, errcode(first->sqlstate),
-				errmsg("cannot %s table \"%s\": %s", verb, table->label, first->cause),
-				list_length(obstacles) > 1
-					? errdetail("There are %d obstacles, which fabric.vacuum_summary() "
-								"lists.",
-								list_length(obstacles))
-					: 0,
-				errhint("%s", first->hint));
-}
-
-void
-pgf_require_force(const char *verb, const PgfTable *table, Oid role, bool force,
-				  const char *cause)
-{
-	bool began = pgf_transaction_begin();
-	bool is_admin = has_privs_of_role(role, get_role_oid("fabric_admin", false));
-
-	pgf_transaction_end(began);
-	if (!force || !is_admin)
-		ereport(ERROR,
-				errcode(force ? ERRCODE_INSUFFICIENT_PRIVILEGE
-							  : ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot %s table \"%s\" without %s: %s", verb, table->label,
-					   force ? "the role fabric_admin" : "force", cause),
-				errdetail("Time travel, slow readers and writes in progress can lose "
-						  "files that they need."),
-				errhint("If nothing needs them, a member of fabric_admin can pass "
-						"force => true."));
 }

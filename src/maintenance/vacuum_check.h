@@ -10,6 +10,7 @@
 
 #include "delta/vacuum.h"
 #include "fabric/table_log.h"
+#include "maintenance/obstacle.h"
 #include "maintenance/vacuum.h"
 #include "maintenance/vacuum_timing.h"
 
@@ -42,39 +43,7 @@ extern void pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job);
 /* Counts the files that are not spared.  The bytes are -1 if any size is unknown. */
 extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);
 
-/* Something that force does not lift. */
-typedef struct PgfObstacle
-{
-	int sqlstate;
-	const char *cause; /* a lowercase clause */
-	const char *hint;
-} PgfObstacle;
-
-extern List *pgf_add_obstacle(List *obstacles, int sqlstate, const char *cause,
-							  const char *hint);
-
-/* The PgfObstacle of a table that is not ours to maintain, in a list; or NIL. */
-extern List *pgf_ownership_obstacles(PgfTableLog *log);
-
-/* All other PgfObstacles, as this role finds them.  Needs a proof. */
+/* The PgfObstacles to it, as this role finds them.  Needs a proof. */
 extern List *pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role);
-
-/* Those that holds and shallow clones put up, for the function above. */
-extern List *pgf_hold_obstacles(PgfVacuum *vacuum);
-extern List *pgf_clone_obstacles(PgfVacuum *vacuum, Oid role);
-
-/* Raises the first, if there is any, as "cannot VERB table". */
-extern void pgf_refuse(const char *verb, const PgfTable *table, List *obstacles);
-
-/* Raises an error unless force is given, and the role may give it. */
-extern void pgf_require_force(const char *verb, const PgfTable *table, Oid role,
-							  bool force, const char *cause);
-
-/* The table's periods, in milliseconds. */
-extern int64 pgf_file_retention(PgfTableLog *log);
-extern int64 pgf_log_retention(PgfTableLog *log);
-
-/* "7 days", "36 hours", "90 seconds": as a message says it, and as Spark reads it. */
-extern char *pgf_format_period(int64 milliseconds);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "delta/retention.h"
+#include "fabric/json_writer.h"
 #include "fabric/quote.h"
 #include "fabric/spark.h"
 #include "maintenance/vacuum_script.h"
@@ -71,7 +72,7 @@ static const char inventories[] =
 	"  path = F.when(is_absolute, path).otherwise(F.concat(F.lit(prefix), path))\n"
 	"  wanted = path.startswith(prefix)\n"
 	"  wanted &= ~F.col('isDir').cast('boolean').eqNullSafe(True)\n"
-	"  if job['path_like'] is not None:\n"
+	"  if 'path_like' in job:\n"
 	"    relative = F.substring(path, len(prefix) + 1, 1 << 20)\n"
 	"    wanted &= path.like(job['path_like']) | relative.like(job['path_like'])\n"
 	"  modified = F.coalesce(modified.cast('long'), F.lit(1 << 62))\n"
@@ -95,7 +96,7 @@ static const char inventories[] =
 
 static const char modes[] =
 	"def in_its_mode(act):\n"
-	"  if job['inventory']:\n"
+	"  if 'inventory' in job:\n"
 	"    return with_inventory(confirmed(), act), None\n"
 	"  fallback = None\n"
 	"  if job['lite']:\n"
@@ -127,9 +128,9 @@ static const char deletion[] =
 	"def guard(moment):\n"
 	"  detail = describe()\n"
 	"  latest = f'DESCRIBE HISTORY {table} LIMIT 1'\n"
-	"  if detail.id != job['table_id']:\n"
+	"  if detail.id != job.get('table_id'):\n"
 	"    problem = 'the table was replaced'\n"
-	"  elif detail.properties.get('" PGF_FILE_RETENTION_KEY "') != job['keeps']:\n"
+	"  elif detail.properties.get('" PGF_FILE_RETENTION_KEY "') != job.get('keeps'):\n"
 	"    problem = 'the retention changed'\n"
 	"  elif job['pinned'] and spark.sql(latest).first().version != job['version']:\n"
 	"    problem = 'the table, which is held, got a new version'\n"
@@ -169,65 +170,52 @@ static const char listing[] =
 	" = [path for path in paths if prefix + path not in folders]\n"
 	"result = {'fallback': fallback, 'count': len(" PGF_DRY_RUN_VARIABLE ")}\n";
 
-static const char *
-json_text(const char *text)
-{
-	return text ? pgf_json_literal(text) : "null";
-}
-
-static const char *
-json_bool(bool value)
-{
-	return value ? "true" : "false";
-}
-
+/* "job" has what the ending needs, and gets the rest. */
 static char *
-script(const PgfVacuum *vacuum, const char *more_parameters, const char *ending)
+script(const PgfVacuum *vacuum, PgfJsonWriter *job, const char *ending)
 {
 	const PgfVacuumOptions *options = &vacuum->options;
-	const char *retain =
-		options->has_retain
-			? psprintf(" RETAIN " INT64_FORMAT " HOURS", options->retain_hours)
-			: "";
-	const char *job =
-		psprintf("{\"table\": %s, \"location\": %s, \"retain\": %s, \"shortened\": %s, "
-				 "\"lite\": %s, \"inventory\": %s, \"path_like\": %s%s}",
-				 json_text(pgf_spark_table(vacuum->table)),
-				 json_text(pgf_spark_location(vacuum->table)), json_text(retain),
-				 json_bool(vacuum->retention_ms < vacuum->table_retention_ms),
-				 json_bool(options->lite), json_text(options->inventory),
-				 json_text(options->path_like), more_parameters);
 
-	return psprintf("job = json.loads(%s)\n%s\n%s\n%s\n%s", pgf_json_literal(job),
-					basics, options->inventory ? inventories : "", modes, ending);
+	pgf_write_text(job, "table", pgf_spark_table(vacuum->table));
+	pgf_write_text(job, "location", pgf_spark_location(vacuum->table));
+	pgf_write_text(job, "retain",
+				   options->has_retain ? psprintf(" RETAIN " INT64_FORMAT " HOURS",
+												  options->retain_hours)
+									   : "");
+	pgf_write_bool(job, "shortened", vacuum->retention_ms < vacuum->table_retention_ms);
+	pgf_write_bool(job, "lite", options->lite);
+	pgf_write_text(job, "inventory", options->inventory);
+	pgf_write_text(job, "path_like", options->path_like);
+	return psprintf("job = json.loads(%s)\n%s\n%s\n%s\n%s",
+					pgf_json_literal(pgf_written_object(job)), basics,
+					options->inventory ? inventories : "", modes, ending);
 }
 
 char *
-pgf_vacuum_script(const PgfVacuum *vacuum, int64 deadline_ms)
+pgf_vacuum_script(const PgfVacuum *vacuum)
 {
-	const PgfDeltaSnapshot *snapshot = vacuum->log->snapshot;
-	const PgfVacuumPlan *plan = &vacuum->survey->plan;
-	const char *keeps = pgf_delta_property(&snapshot->metadata, PGF_FILE_RETENTION_KEY);
+	const PgfDeltaMetadata *metadata = &vacuum->log->snapshot->metadata;
+	const PgfVacuumSurvey *survey = vacuum->survey;
+	PgfJsonWriter job = {0};
+
+	pgf_write_text(&job, "table_id", pgf_from_utf8(metadata->id));
+	pgf_write_text(&job, "keeps",
+				   pgf_from_utf8(pgf_delta_property(metadata, PGF_FILE_RETENTION_KEY)));
+	pgf_write_count(&job, "version", vacuum->log->snapshot->version);
 
 	/* With so short a retention, even what a new commit removes could go at once. */
-	bool pinned = vacuum->is_held && plan->last_cutoff_ms >= plan->now_ms;
-
-	return script(
-		vacuum,
-		psprintf(", \"table_id\": %s, \"keeps\": %s, \"pinned\": %s, "
-				 "\"version\": " INT64_FORMAT ", \"deadline_ms\": " INT64_FORMAT
-				 ", \"allowance_ms\": " INT64_FORMAT
-				 ", \"exposures\": %s, \"lite_exposures\": %s",
-				 json_text(pgf_from_utf8(snapshot->metadata.id)),
-				 json_text(pgf_from_utf8(keeps)), json_bool(pinned),
-				 (int64) snapshot->version, deadline_ms, PGF_START_ALLOWANCE_MS,
-				 pgf_exposures_json(vacuum->survey, false),
-				 pgf_exposures_json(vacuum->survey, true)),
-		deletion);
+	pgf_write_bool(&job, "pinned",
+				   vacuum->is_held &&
+					   survey->plan.last_cutoff_ms >= survey->plan.now_ms);
+	pgf_write_count(&job, "deadline_ms", vacuum->job->deadline_ms);
+	pgf_write_count(&job, "allowance_ms", PGF_START_ALLOWANCE_MS);
+	pgf_write_json(&job, "exposures", pgf_exposures_json(survey, false));
+	pgf_write_json(&job, "lite_exposures", pgf_exposures_json(survey, true));
+	return script(vacuum, &job, deletion);
 }
 
 char *
 pgf_dry_run_script(const PgfVacuum *vacuum)
 {
-	return script(vacuum, "", listing);
+	return script(vacuum, &(PgfJsonWriter){0}, listing);
 }

@@ -12,10 +12,10 @@
 #define PGF_LITE_TOO_LATE "commits that LITE needs have been cleaned up"
 
 /*
- * Deletes, unless the deadline has passed or the table is no longer the one that was
- * proved.  Its result has "fallback", the reason why LITE was not used, or null.
+ * Deletes, unless the job's deadline has passed or the table is no longer the one that
+ * was proved.  Its result has "fallback", the reason why LITE was not used, or null.
  */
-extern char *pgf_vacuum_script(const PgfVacuum *vacuum, int64 deadline_ms);
+extern char *pgf_vacuum_script(const PgfVacuum *vacuum);
 
 /* Deletes nothing.  Leaves the files, relative to the table, in a Python variable. */
 extern char *pgf_dry_run_script(const PgfVacuum *vacuum);

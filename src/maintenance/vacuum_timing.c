@@ -12,10 +12,10 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 
 #include "delta/retention.h"
+#include "fabric/json_writer.h"
 #include "maintenance/vacuum_timing.h"
 
 /* A job that waits in our queue holds up the later jobs of its table. */
@@ -139,7 +139,7 @@ pgf_exposures_json(const PgfVacuumSurvey *survey, bool lite)
 	int64 last_ms = plan->now_ms + (plan->last_cutoff_ms - plan->cutoff_ms);
 	PgfExposure *merged = NULL;
 	List *all = NIL;
-	StringInfoData json;
+	PgfJsonWriter json = {0};
 	ListCell *cell;
 
 	for (size_t i = 0; i < survey->exposures.count; i++)
@@ -159,13 +159,12 @@ pgf_exposures_json(const PgfVacuumSurvey *survey, bool lite)
 		merged->until_ms = Max(merged->until_ms, next->until_ms);
 	}
 
-	initStringInfo(&json);
 	foreach (cell, all)
 	{
 		merged = lfirst(cell);
-		appendStringInfo(&json, "%s[" INT64_FORMAT "," INT64_FORMAT "]",
-						 json.len > 0 ? "," : "", (int64) merged->since_ms,
-						 (int64) merged->until_ms);
+		pgf_write_element(&json,
+						  psprintf("[" INT64_FORMAT "," INT64_FORMAT "]",
+								   (int64) merged->since_ms, (int64) merged->until_ms));
 	}
-	return psprintf("[%s]", json.data);
+	return pgf_written_array(&json);
 }
