@@ -125,6 +125,7 @@ def time_fleet(tables: int) -> tuple[float, float]:
             return milliseconds
 
         db.execute("ALTER SERVER sales OPTIONS (ADD health_source 'delta_log')")
+        db.execute("ALTER SERVER sales OPTIONS (ADD calls_per_minute '9999')")
         db.execute("SELECT fabric.pause()")
         policy = "set_policy('sales.*.*', optimize => false, vacuum => true)"
         proposed = "SELECT count(*) FROM fabric_private.proposal"
