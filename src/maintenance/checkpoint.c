@@ -43,15 +43,16 @@ prepare(const PgfJob *job, PgfCommand *command)
 static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
-	int64 previous;
+	int64 previous = PGF_UNKNOWN;
 	int64 newest;
 
-	if (!pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous))
+	if (job->before == NULL)
 	{
 		verdict->detail = "the log could not be read";
 		pgf_refresh_endpoint(job->table->server);
 		return;
 	}
+	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
 	newest = pgf_subject_after(job, verdict)->snapshot->checkpoint_version;
 	if (newest <= previous)
 	{

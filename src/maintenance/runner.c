@@ -6,9 +6,89 @@
  */
 #include "postgres.h"
 
+#include "fabric/item_jobs.h"
+#include "fabric/quota.h"
+#include "fabric/rest.h"
+#include "maintenance/engine.h"
 #include "maintenance/session.h"
 #include "maintenance/step.h"
 #include "maintenance/worker.h"
+
+static const PgfJson *
+json_field(const PgfRecord *row, const char *column)
+{
+	const char *text = pgf_field(row, column);
+
+	return text ? pgf_parse_json(text, strlen(text), column) : NULL;
+}
+
+static void
+act_on_state(void *argument)
+{
+	PgfStep *step = argument;
+	const PgfRecord *row = step->row;
+	PgfJob *job = &step->job;
+
+	job->action = pgf_action(pgf_field(row, "action"));
+	job->engine = pgf_engine(pgf_field(row, "engine"));
+	job->options = json_field(row, "options");
+	job->before = json_field(row, "before");
+	job->table =
+		pgf_table(pgf_stored_server(row, &job->role), pgf_field(row, "schema_name"),
+				  pgf_field(row, "relation_name"));
+
+	if (pgf_quota_pause(job->table->server) > 0)
+	{
+		pgf_postpone(step, pgf_quota_pause(job->table->server), NULL,
+					 "waiting until Fabric takes more calls", NULL);
+		return;
+	}
+
+	/* What was sent must be followed to its end, even if the role lost its rights. */
+	if (step->phase != PGF_FOLLOWING)
+		pgf_check_may_act(job->table->server, row, job->role);
+
+	if (job->remote_id != NULL)
+		pgf_follow(step);
+	else if (job->submitted_ms >= 0)
+		pgf_reconcile(step);
+	else
+		pgf_get_ready(step);
+}
+
+static PgfStep *
+take_step(const PgfRecord *row)
+{
+	PgfStep *step = palloc(sizeof(PgfStep));
+	const char *obstacle = pgf_field(row, "error");
+	const ErrorData *error;
+
+	*step = (PgfStep){.row = row,
+					  .id = pgf_field(row, "job_id"),
+					  .job = {.id = pgf_field_count(row, "job_id"),
+							  .table_id = pgf_field_count(row, "table_id"),
+							  .conditional = pgf_field_bool(row, "conditional"),
+							  .deadline_ms = pgf_field_count(row, "deadline_ms"),
+							  .submitted_ms = pgf_field_count(row, "submitted_ms"),
+							  .marker = pgf_field(row, "marker"),
+							  .remote_id = pgf_field(row, "remote_id")}};
+
+	step->phase = step->job.submitted_ms >= 0 ? PGF_FOLLOWING : PGF_CHECKING;
+	if (step->phase == PGF_CHECKING && pgf_is_overdue(step))
+		pgf_end_job(step, "failed", NULL,
+					psprintf("the job could not start within the server's "
+							 "job_timeout%s%s",
+							 obstacle ? ": " : "", obstacle ? obstacle : ""));
+	else if (pgf_epoch_ms() > step->job.deadline_ms + PGF_FABRIC_LIMITS_MS)
+		pgf_end_job(step, "failed", NULL,
+					"Fabric never told how the job ended, and its limits have passed");
+	else if ((error = pgf_worker_try(act_on_state, step)) != NULL)
+		pgf_recover(step, error);
+
+	if (step->sequel == PGF_STEP_WAITS)
+		pgf_hold_up_companions(step);
+	return step;
+}
 
 /* What Fabric tells the first of them holds for all, so the others need not ask. */
 static void
@@ -19,12 +99,11 @@ advance_companions(void *rows)
 
 	foreach (cell, (List *) rows)
 	{
-		PgfStep *step;
-		PgfSequel sequel = pgf_take_step(lfirst(cell), &step);
+		PgfStep *step = take_step(lfirst(cell));
 
-		if (sequel == PGF_STEP_WAITS)
+		if (step->sequel == PGF_STEP_WAITS)
 			return;
-		if (sequel == PGF_STEP_READY)
+		if (step->sequel == PGF_STEP_READY)
 			ready = lappend(ready, step);
 	}
 	if (ready != NIL)

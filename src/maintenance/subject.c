@@ -7,6 +7,7 @@
 #include "common/try.h"
 #include "common/text.h"
 #include "fabric/inventory.h"
+#include "fabric/json_writer.h"
 #include "maintenance/health.h"
 #include "maintenance/subject.h"
 
@@ -89,26 +90,31 @@ pgf_subject(const PgfTable *table, const PgfRemedyOptions *options, bool find_zo
 	return *subject;
 }
 
-static const char *
-figure_members(int64 version, int64 files, int64 bytes, int64 deleted_rows)
+static PgfJsonWriter
+figures(int64 version, int64 files, int64 bytes, int64 deleted_rows)
 {
-	return psprintf("\"version\": " INT64_FORMAT ", \"files\": " INT64_FORMAT
-					", \"bytes\": " INT64_FORMAT ", \"deleted_rows\": " INT64_FORMAT,
-					version, files, bytes, deleted_rows);
+	PgfJsonWriter json = {0};
+
+	pgf_write_count(&json, "version", version);
+	pgf_write_count(&json, "files", files);
+	pgf_write_count(&json, "bytes", bytes);
+	pgf_write_count(&json, "deleted_rows", deleted_rows);
+	return json;
 }
 
 const char *
 pgf_subject_json(const PgfSubject *subject)
 {
 	const PgfLayout *layout = subject->layout;
+	PgfJsonWriter json;
 
 	if (layout == NULL)
 		return NULL;
-	return psprintf("{%s, \"checkpoint\": " INT64_FORMAT ", \"vordered\": %s}",
-					figure_members(layout->version, layout->totals.files,
-								   layout->totals.bytes, layout->totals.deleted_rows),
-					subject->checkpoint_version,
-					layout->is_vordered ? "true" : "false");
+	json = figures(layout->version, layout->totals.files, layout->totals.bytes,
+				   layout->totals.deleted_rows);
+	pgf_write_count(&json, "checkpoint", subject->checkpoint_version);
+	pgf_write_bool(&json, "vordered", layout->is_vordered);
+	return pgf_written_object(&json);
 }
 
 PgfTableLog *
@@ -116,10 +122,10 @@ pgf_subject_after(const PgfJob *job, PgfVerdict *verdict)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
 	PgfDeltaHealth after = pgf_log_health(log, &pgf_default_thresholds).figures;
+	PgfJsonWriter json = figures(after.snapshot_version, after.file_count,
+								 after.file_size_bytes, after.deleted_row_count);
 
 	check_identity(log, pgf_options_read(job->options).table_id);
-	verdict->after = psprintf(
-		"{%s}", figure_members(after.snapshot_version, after.file_count,
-							   after.file_size_bytes, after.deleted_row_count));
+	verdict->after = pgf_written_object(&json);
 	return log;
 }
