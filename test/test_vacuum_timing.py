@@ -95,6 +95,18 @@ def test_a_long_wait_is_spent_in_the_queue_and_not_in_spark(fabric, sales, folde
     assert not fabric.livy.sessions
 
 
+@pytest.mark.parametrize("engine", ["livy", "notebook"])
+def test_spark_that_starts_late_does_not_sit_out_a_long_lag(fabric, sales, folder):
+    def let_the_lag_begin(statement):
+        statement.code = re.sub(r"(exposures\W+)\d+", r"\g<1>1", statement.code)
+
+    fabric.livy.script.before_statement = let_the_lag_begin
+    table = lagging_table(folder, (HOUR, 4 * HOUR))
+    failed = job_in_state(sales, queue(sales, "vacuum('t')"), "failed")
+    assert "started too long after the check" in failed["error"]
+    assert table.has("orphan")
+
+
 def test_a_wait_that_no_job_can_afford_refuses(sales, folder):
     lagging_table(folder, (-HOUR, 5 * HOUR))
     assert "not allowed until" in refusal(sales, "vacuum('t')")

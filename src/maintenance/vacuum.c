@@ -202,6 +202,7 @@ describe_proof(const PgfVacuum *vacuum)
 	pgf_write_count(&json, "early_ms", vacuum->timing.early_ms);
 	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
 	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
+	pgf_write_count(&json, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
 	pgf_write_json(&json, "exposures", pgf_exposures_json(vacuum->survey, false));
 	return pgf_written_object(&json);
 }

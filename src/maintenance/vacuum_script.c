@@ -136,6 +136,8 @@ static const char deletion[] =
 	"    problem = 'the table, which is held, got a new version'\n"
 	"  elif max(now(), moment) > job['deadline_ms']:\n"
 	"    problem = 'the deadline passed'\n"
+	"  elif moment > now() + job['longest_wait_ms']:\n"
+	"    problem = 'Spark started too long'\n"
 	"  else:\n"
 	"    return\n"
 	"  raise RuntimeError(\n"
@@ -209,6 +211,7 @@ pgf_vacuum_script(const PgfVacuum *vacuum)
 					   survey->plan.last_cutoff_ms >= survey->plan.now_ms);
 	pgf_write_count(&job, "deadline_ms", vacuum->job->deadline_ms);
 	pgf_write_count(&job, "allowance_ms", PGF_START_ALLOWANCE_MS);
+	pgf_write_count(&job, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
 	pgf_write_json(&job, "exposures", pgf_exposures_json(survey, false));
 	pgf_write_json(&job, "lite_exposures", pgf_exposures_json(survey, true));
 	return script(vacuum, &job, deletion);

@@ -12,6 +12,9 @@
 /* From a statement's last look at the clock to the moment Spark fixes its cutoff. */
 #define PGF_START_ALLOWANCE_MS (10 * INT64CONST(60000))
 
+/* A statement that starts late may meet any exposure, and is billed while it waits. */
+#define PGF_LONGEST_WAIT_MS (70 * INT64CONST(60000))
+
 /* The time that a job has. */
 typedef struct PgfVacuumSchedule
 {
