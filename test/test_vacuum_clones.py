@@ -84,13 +84,23 @@ def test_a_hold_on_a_clone_follows_its_rename(sales, lakehouse, table):
 
 
 @pytest.mark.parametrize("is_forgotten", [False, True])
-def test_a_clones_window_goes_by_its_commits(sales, lakehouse, table, is_forgotten):
+@pytest.mark.parametrize("age", [6.99, 2])
+def test_a_clones_window_goes_by_its_commits(sales, lakehouse, table, age, is_forgotten):
     source = lakehouse.table_uri("t")
     early = remove("", path=f"{source}/v0.parquet", deletionTimestamp=days_ago(7.01))
-    copy = clone(lakehouse.table_folder("c"), source).commit(6.99, early)
+    copy = clone(lakehouse.table_folder("c"), source).commit(age, early)
     if is_forgotten:
         copy.commit(0).checkpoint(0)
     assert "shallow clone" in refusal(sales, "vacuum('t')")
+
+
+def test_a_clone_that_was_rewritten_before_its_window_holds_nothing(sales, lakehouse, table):
+    source = lakehouse.table_uri("t")
+    copy = clone(lakehouse.table_folder("c"), source)
+    copy.commit(8, remove("", path=f"{source}/v0.parquet")).commit(2).checkpoint(2)
+    assert accepted(sales)
+    copy.clean_log()
+    assert accepted(sales)
 
 
 def spelled(spelling, lakehouse, gold):

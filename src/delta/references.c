@@ -9,9 +9,6 @@
 #include "delta/retention.h"
 #include "delta/scan.h"
 
-/* We look this far into the window of a table that no longer seems to be a clone. */
-#define FORGOTTEN_LAG_MS PGF_HOUR_MS
-
 typedef struct Search
 {
 	PgfDeltaLog *log;
@@ -19,7 +16,7 @@ typedef struct Search
 	PgfReferenceVisitor visit;
 	void *arg;
 	PgfArena scratch;
-	bool has_any; /* in the snapshot, if only in a tombstone that has expired */
+	bool has_any; /* in a snapshot, if only in a tombstone that has expired */
 } Search;
 
 static bool
@@ -101,32 +98,48 @@ search_commits(Search *search, int64_t first, int64_t last, PgfReadError *error)
 	return ok;
 }
 
+/* A clone that has been rewritten still shows where its window begins. */
+static bool
+search_window_start(Search *search, int64_t first_commit, int64_t cutoff_ms,
+					PgfReadError *error)
+{
+	int64_t oldest = pgf_delta_log_oldest_version(search->log);
+	PgfDeltaSnapshot *snapshot = pgf_delta_snapshot_open(
+		search->log, first_commit > oldest ? first_commit - 1 : oldest, error);
+	bool ok = snapshot && search_snapshot(search, snapshot, cutoff_ms, error);
+
+	pgf_delta_snapshot_close(snapshot);
+	return ok;
+}
+
 /*
  * A tombstone is dated before its commit, so it expires, and a checkpoint may forget
  * it, while the window still needs its file.  The commits do not forget.
  */
 static bool
-search_window(Search *search, int64_t cutoff_ms, PgfReadError *error)
+search_window(Search *search, const PgfDeltaSnapshot *latest, int64_t cutoff_ms,
+			  PgfReadError *error)
 {
 	PgfDeltaLog *log = search->log;
 	int64_t first = PGF_UNKNOWN;
-	int64_t last = PGF_UNKNOWN;
 
-	if (!search->has_any && log->checkpoint_count == 0)
+	if (!search->has_any && latest->checkpoint_version == PGF_UNKNOWN)
 		return true;
-	for (size_t i = 0; i < log->commit_count; i++)
+	for (size_t i = 0; i < log->commit_count && first == PGF_UNKNOWN; i++)
 	{
 		int64_t time_ms;
 
 		if (!pgf_delta_log_commit_time(log, i, &time_ms, error))
 			return false;
-		if (first == PGF_UNKNOWN && time_ms >= cutoff_ms)
+		if (time_ms >= cutoff_ms)
 			first = log->commit_versions[i];
-		if (search->has_any || time_ms - FORGOTTEN_LAG_MS <= cutoff_ms)
-			last = log->commit_versions[i];
 	}
-	return first == PGF_UNKNOWN || last < first ||
-		   search_commits(search, first, last, error);
+	if (first == PGF_UNKNOWN)
+		return true;
+	if (!search->has_any && first <= latest->checkpoint_version &&
+		!search_window_start(search, first, cutoff_ms, error))
+		return false;
+	return !search->has_any || search_commits(search, first, latest->version, error);
 }
 
 static int64_t
@@ -154,7 +167,7 @@ search_table(Search *search, PgfReadError *error)
 		return false;
 	cutoff_ms = oldest_removal_needed(snapshot, search->needed->now_ms);
 	ok = search_snapshot(search, snapshot, cutoff_ms, error) &&
-		 search_window(search, cutoff_ms, error) &&
+		 search_window(search, snapshot, cutoff_ms, error) &&
 		 search_commits(search, oldest_held(search->needed, snapshot) + 1,
 						snapshot->version, error);
 	pgf_delta_snapshot_close(snapshot);
