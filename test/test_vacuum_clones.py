@@ -221,7 +221,7 @@ def test_a_search_that_fails_for_now_costs_no_other_work(sales, fabric, lakehous
 
     assert planned() == ["optimize"]
     assert "could not be searched" in fleet(sales, "refused")["t"]
-    outage.times = outage.hits
+    outage.times = 0
     assert planned() == ["optimize", "vacuum"]
 
 

@@ -128,7 +128,7 @@ def test_a_busy_tables_exposures_make_a_short_statement(fabric, sales, folder, n
 
 @on_maintenance_job
 def test_a_maintenance_job_waits_for_a_time_without_exposure(fabric, sales, folder):
-    lagging_table(folder, (20 * MINUTE, 20 * MINUTE + 1))
+    lagging_table(folder, (20 * MINUTE, 20 * MINUTE + 2))
     assert accepted(sales).endswith("a retention of 7 days")
     job_id = queue(sales, "vacuum('t')")
     wait_for(lambda: "leave the retention window" in (job(sales, job_id)["detail"] or ""))
@@ -190,6 +190,6 @@ def test_a_write_or_a_passing_error_stops_no_vacuum(fabric, sales, folder):
     outage = Fault("GET", "_delta_log", status=503, times=None)
     fabric.inject(outage)
     wait_for(lambda: job(sales, job_id)["error"], "the error")
-    outage.times = outage.hits
+    outage.times = 0
     wait_for(lambda: not job(sales, job_id)["error"], "its end")
     assert job(sales, job_id)["state"] == "running"

@@ -36,7 +36,8 @@ class Fault:
     hits: int = 0
 
     def claims(self, request: Request) -> bool:
-        if self.hits == self.times or not request.matches(self.method, self.pattern):
+        is_spent = self.times is not None and self.hits >= self.times
+        if is_spent or not request.matches(self.method, self.pattern):
             return False
         if self.when and not self.when(request):
             return False
