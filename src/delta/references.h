@@ -18,8 +18,7 @@ typedef struct PgfHeldVersion
 /* Which versions count, besides the latest. */
 typedef struct PgfNeededVersions
 {
-	int64_t
-		now_ms; /* those in the table's retention at that time, unless PGF_UNKNOWN */
+	int64_t now_ms; /* those in the table's retention then, unless PGF_UNKNOWN */
 	const PgfHeldVersion *holds;
 	size_t hold_count;
 } PgfNeededVersions;

@@ -37,8 +37,7 @@ extern PgfSqlAddress pgf_sql_address(const PgfServer *server);
 /* Do the options give that address, so that the REST API is not asked for it? */
 extern bool pgf_sql_address_is_given(const PgfServer *server);
 
-/* A static sentence to end a hint with, after a space; or nothing if there is no way.
- */
+/* A static sentence to end a hint with, after a space; empty if there is no way. */
 extern const char *pgf_way_around_endpoint(const PgfServer *server);
 
 /* The text as a GUID in lower case, palloc'd; NULL if it is NULL or no GUID. */

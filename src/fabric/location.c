@@ -67,8 +67,7 @@ invalid_location(const Location *location, const char *detail)
 					"Fabric shows in the table's properties."));
 }
 
-/* There are global and regional hosts, and one for each workspace with a private link.
- */
+/* Hosts are global, regional, or of one workspace with a private link. */
 static bool
 is_onelake(const char *authority)
 {

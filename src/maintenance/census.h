@@ -4,8 +4,8 @@
  *
  * Any log can become a clone's at any time, and nothing announces it, so finding clones
  * means reading every table.  To keep the vacuums of a fleet from each doing that,
- *those that follow one another closely share a census.  Everything can throw, and needs
- *no transaction.
+ * those that follow one another closely share a census.  Everything can throw, and
+ * needs no transaction.
  */
 #ifndef PGF_CENSUS_H
 #define PGF_CENSUS_H
@@ -24,8 +24,7 @@ typedef struct PgfCensusTable
 	/* What the caller has found.  All are clear in a table that is new. */
 	bool is_read;
 	bool is_clone;
-	const struct PgfCensusTable
-		*source; /* of all that it refers to, if that is known */
+	const struct PgfCensusTable *source; /* of all that it refers to, if known */
 } PgfCensusTable;
 
 /* These bracket a search.  The first forgets a census that is out of date. */

@@ -3,7 +3,7 @@
  *	  What a hold on a shallow clone asks of the tables whose files it reads.
  *
  * A clone may name its source by ids, by display names or through a shortcut.  So we
- *read the source where the clone says that it is, and know it by the id in its log.
+ * read the source where the clone says that it is, and know it by the id in its log.
  */
 #include "postgres.h"
 

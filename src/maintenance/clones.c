@@ -3,8 +3,8 @@
  *	  Shallow clones, which read their source's files without its log knowing of them.
  *
  * A search reads each table that the census does not show to be harmless: one that is
- *no clone, or the clone of another table.  For a job it first lists every lakehouse
- *again.
+ * no clone, or the clone of another table.  For a job it first lists every lakehouse
+ * again.
  */
 #include "postgres.h"
 

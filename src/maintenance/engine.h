@@ -3,8 +3,8 @@
  *	  The ways to have Fabric carry out a command.
  *
  * The runner calls these outside any transaction, for one job or batch of a server and
- *role at a time.  None may wait for Spark.  After a transient error the call is
- *repeated later.
+ * role at a time.  None may wait for Spark.  After a transient error the call is
+ * repeated later.
  */
 #ifndef PGF_ENGINE_H
 #define PGF_ENGINE_H

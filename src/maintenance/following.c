@@ -1,7 +1,6 @@
 /*
  * following.c
- *	  A job's steps once its intent is committed: finding it, polling it, and verifying
- *it.
+ *	  A job's steps once its intent is committed: finding, polling and verifying it.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  Asking the SQL endpoint about the health of one table, or of many at once.
  *
  * Each question is a batch of its own, and several connections share them.  One batch
- *of many calls would run them in turn, and an error in one could end the rest.
+ * of many calls would run them in turn, and an error in one could end the rest.
  */
 #include "postgres.h"
 

@@ -110,8 +110,7 @@ advance_companions(void *rows)
 		pgf_send(ready);
 }
 
-/* A list for each set of companions.  A row that a user has locked is left for later.
- */
+/* A list for each set of companions.  A row that a user has locked has to wait. */
 static List *
 due_jobs(void)
 {

@@ -1,7 +1,6 @@
 /*
  * sending.c
- *	  A job's steps up to its submission: the check, the wait for compute, and the
- *intent.
+ *	  A job's steps up to its submission: the check, the warm-up and the intent.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *	  One step of a live job through the states of src/sql/30_jobs.sql.
  *
  * A step is short, and leaves all that matters in the job's row.  No transaction is
- *open while it talks to Fabric.  Everything here is for the runner, and can throw.
+ * open while it talks to Fabric.  Everything here is for the runner, and can throw.
  */
 #ifndef PGF_STEP_H
 #define PGF_STEP_H
@@ -53,8 +53,7 @@ pgf_is_overdue(const PgfStep *step)
 /* Checks the table and gets compute for it. */
 extern void pgf_get_ready(PgfStep *step);
 
-/* Sends the commands of a list of companions that are ready, and records any failure.
- */
+/* Sends the commands of companions that are ready, and records any failure. */
 extern void pgf_send(List *steps);
 
 /* In following.c */

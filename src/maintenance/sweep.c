@@ -230,8 +230,7 @@ judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 	ErrorData *error = pgf_worker_try(judge, visit);
 	bool may_pass = error != NULL && pgf_error_is_transient(error);
 
-	/* A vacuum's check reads other servers too.  It stays due until it is considered.
-	 */
+	/* A vacuum's check reads other servers too.  It stays due until it is made. */
 	if (error != NULL &&
 		(!pgf_error_is_ours(error) || (may_pass && judge != judge_vacuum)))
 		ReThrowError(error);

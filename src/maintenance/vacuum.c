@@ -272,8 +272,7 @@ compare_with_proof(void *argument)
 		lapse->cause = "the retention changed";
 }
 
-/* Why the proof no longer holds, or NULL.  Our code in Spark reads the log for itself.
- */
+/* Why the proof no longer holds, or NULL.  Our code in Spark reads the log itself. */
 static const char *
 lapse_of(const PgfJob *job)
 {

@@ -5,7 +5,7 @@
  * A longer RETAIN is no cure for an exposure, since Spark's snapshot drops a tombstone
  * by the table's own retention.  Our code in Spark therefore lists the files, sits out
  * the exposures that have begun, and deletes just those files.  It is started where
- *that wait is short.
+ * that wait is short.
  *
  * Fabric's maintenance job takes no list, so it can only be kept away from exposures.
  * Where they leave no room, it gets the time with the shortest.
@@ -21,8 +21,7 @@
 /* A job that waits in our queue holds up the later jobs of its table. */
 #define LONGEST_QUEUING_MS (2 * PGF_HOUR_MS)
 
-/* Exposures that a job may meet: it tries for the first, and refuses beyond the last.
- */
+/* A job tries to meet no exposure over the first, and refuses any over the last. */
 #define BRIEF_WAIT_MS PGF_START_ALLOWANCE_MS
 #define LONGEST_EXPOSURE_MS PGF_HOUR_MS
 
@@ -71,8 +70,7 @@ first_clear(const PgfVacuumSurvey *survey, int64 stretch_ms, int64 tolerated_ms)
 	return timing;
 }
 
-/* The same for the least tolerance, from the given one up, that the job can wait for.
- */
+/* The same for the least tolerance, from this one up, that the job can wait for. */
 static PgfVacuumTiming
 clearest(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule,
 		 int64 stretch_ms, int64 tolerated_ms)
@@ -104,8 +102,7 @@ longest_between(const PgfVacuumSurvey *survey, int64 first_ms, int64 last_ms)
 	return longest_ms;
 }
 
-/* The runner may be down when it should cancel, so nothing grave may lie ahead at all.
- */
+/* The runner may be down when it should cancel, so nothing grave may lie ahead. */
 static PgfVacuumTiming
 time_unguarded(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule)
 {
