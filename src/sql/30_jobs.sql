@@ -183,6 +183,10 @@ BEGIN ATOMIC
           WHERE j.finished_at IS NULL AND j.state = 'queued' AND j.next_step_at <= clock_timestamp()
             AND first.finished_at IS NULL AND first.state = 'submitting'
             AND first.submitted_at IS NULL
+            -- A user's request can commit while the batch is being chosen.
+            AND NOT EXISTS (SELECT FROM fabric_private.job ahead
+                            WHERE ahead.table_id = j.table_id AND ahead.finished_at IS NULL
+                              AND (ahead.job_id < j.job_id OR ahead.state <> 'queued'))
           FOR NO KEY UPDATE OF j SKIP LOCKED FOR SHARE OF t SKIP LOCKED) joining
     WHERE job.job_id = joining.job_id;
 END;
