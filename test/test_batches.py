@@ -54,6 +54,7 @@ def test_each_has_its_own_settings_and_its_own_fate(fabric, lakehouse, sales):
     ended = jobs(sales, 3)
 
     assert len(statements(fabric)) == 1
+    assert len(fabric.requests("POST", "/refreshMetadata$")) == 1
     assert ended["Hollow"]["state"] == "failed"
     assert "SparkException" in ended["Hollow"]["error"]
     for name in ("FactSales", "Customers"):
@@ -101,6 +102,33 @@ def test_one_poll_serves_all(fabric, lakehouse, sales, no_jvm):
     jobs(sales, 6, "detail = 'Spark is working'")
     next_steps = "SELECT count(DISTINCT next_step_at) FROM fabric_private.job"
     wait_for(lambda: scalar(sales, next_steps) == 1, "the jobs to share their next step")
+
+
+def test_batch_may_be_larger_than_the_quota(fabric, lakehouse, sales, no_jvm):
+    sales.execute("ALTER SERVER sales OPTIONS (SET calls_per_minute '30')")
+    sales.execute("SELECT fabric.set_budget('sales', parallel_jobs => 30)")
+    fabric.livy.script.hold_statements = True
+    start(sales, lakehouse, [f"t{number}" for number in range(30)])
+    assert len(wait_for(lambda: tables_sent(fabric), "the statement", 50)) == 30
+
+
+def test_job_does_not_join_while_its_table_has_another(db):
+    """As when a user's request commits just as the policy's is queued. No worker runs here."""
+    db.execute("""
+        INSERT INTO fabric_private.lake_table
+        SELECT id, gen_random_uuid(), gen_random_uuid(), 'dbo', 't' FROM generate_series(1, 3) id;
+
+        INSERT INTO fabric_private.job (
+            table_id, role_name, state, batch,
+            table_name, server_name, engine, action, options, conditional, time_limit)
+        SELECT *, 't', 'sales', 'livy', 'optimize', '{}', true, '1 hour'
+        FROM (VALUES (2, 'user', 'running', NULL),
+                     (1, 'policy', 'submitting', md5('')::uuid),
+                     (2, 'policy', 'queued', md5('')::uuid),
+                     (3, 'policy', 'queued', md5('')::uuid)) live""")
+    db.execute("SELECT fabric_private.claim_jobs()")
+    states = "SELECT array_agg(state ORDER BY job_id) FROM fabric.jobs"
+    assert scalar(db, states) == ["running", "submitting", "queued", "submitting"]
 
 
 def test_table_that_fails_its_check_does_not_hold_up_the_rest(fabric, lakehouse, sales, no_jvm):

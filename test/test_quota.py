@@ -95,6 +95,18 @@ def test_lanes_of_one_identity_stay_within_its_quota_together(fabric, db, add_la
     assert 180 <= len(fabric.requests(service="api")) <= 200
 
 
+def test_idle_session_is_closed_although_jobs_are_held_back(fabric, db, add_lane):
+    busy = add_lane("busy")
+    fabric.livy.script.hold_start = True
+    job_id = optimize(db, "busy")
+    wait_for(lambda: len(calls_for(fabric, busy)) >= 9)
+    db.execute("ALTER SERVER busy OPTIONS (SET calls_per_minute '10')")
+    wait_for(lambda: job(db, job_id)["detail"] == HELD_BACK)
+
+    db.execute("SELECT fabric.cancel(%s)", [job_id])
+    wait_for(lambda: fabric.livy.sessions[0].deleted, "the session to be closed", 30)
+
+
 def test_polls_spread_out_before_the_quota_is_spent(fabric, db, add_lane):
     add_lane("busy", calls_per_minute="14")
     fabric.livy.script.hold_start = True

@@ -103,14 +103,22 @@ room_at(const Quota *quota, double limit)
 }
 
 int64
-pgf_quota_pause(const PgfServer *server)
+pgf_quota_asked_pause(const PgfServer *server)
 {
-	const Quota *quota = quota_of(server);
-	int64 asked = Max(quota->quiet_until, *capacity_full_until(server));
-	int64 room = room_at(quota, server->calls_per_minute * USABLE_SHARE);
-	int64 pause = Max(asked, room) - pgf_clock_ms();
+	int64 until = Max(quota_of(server)->quiet_until, *capacity_full_until(server));
+	int64 pause = until - pgf_clock_ms();
 
 	return Max(pause, 0);
+}
+
+int64
+pgf_quota_pause(const PgfServer *server)
+{
+	int64 asked = pgf_quota_asked_pause(server);
+	int64 room = room_at(quota_of(server), server->calls_per_minute * USABLE_SHARE);
+	int64 pause = room - pgf_clock_ms();
+
+	return Max(pause, asked);
 }
 
 double

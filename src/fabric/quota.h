@@ -16,6 +16,9 @@ extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *requ
 /* Milliseconds until work that can wait should call again; 0 if it may now. */
 extern int64 pgf_quota_pause(const PgfServer *server);
 
+/* The same, but only as far as Fabric has asked for a pause. */
+extern int64 pgf_quota_asked_pause(const PgfServer *server);
+
 /* 0 while the quota is ample, rising to 1 as it runs out.  For spacing polls out. */
 extern double pgf_quota_strain(const PgfServer *server);
 

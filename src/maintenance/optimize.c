@@ -202,6 +202,15 @@ judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verd
 		verdict->detail = "the log does not show which commit, if any, is this job's";
 }
 
+/* A batch's commands have all ended by now, and each request keeps a session idle. */
+static void
+refresh_endpoint(const PgfJob *job)
+{
+	if (!job->company->has_refreshed)
+		pgf_refresh_endpoint(job->table->server);
+	job->company->has_refreshed = true;
+}
+
 static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
@@ -218,7 +227,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	/* First, if Spark vouches for a change, since reading the log may fail. */
 	pgf_json_int64(pgf_json_member(result, "files_removed"), &claimed);
 	if (claimed > 0 || (claimed < 0 && job->before == NULL))
-		pgf_refresh_endpoint(job->table->server);
+		refresh_endpoint(job);
 
 	if (!pgf_json_int64(pgf_json_member(job->before, "version"), &version))
 	{
@@ -236,7 +245,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	end_commit(&history);
 	judge(job, &history, claimed, verdict);
 	if (claimed <= 0 && verdict->outcome != PGF_OUTCOME_NO_EFFECT)
-		pgf_refresh_endpoint(job->table->server);
+		refresh_endpoint(job);
 }
 
 const PgfAction pgf_optimize_action = {"optimize", prepare, verify};

@@ -37,7 +37,8 @@ act_on_state(void *argument)
 		pgf_table(pgf_stored_server(row, &job->role), pgf_field(row, "schema_name"),
 				  pgf_field(row, "relation_name"));
 
-	if (pgf_quota_pause(job->table->server) > 0)
+	/* Stopping halfway through a batch would spend the quota and send nothing. */
+	if (job->company->ready_job_id == 0 && pgf_quota_pause(job->table->server) > 0)
 	{
 		pgf_postpone(step, pgf_quota_pause(job->table->server), NULL,
 					 "waiting until Fabric takes more calls", NULL);
@@ -57,7 +58,7 @@ act_on_state(void *argument)
 }
 
 static PgfStep *
-take_step(const PgfRecord *row)
+take_step(const PgfRecord *row, PgfCompany *company)
 {
 	PgfStep *step = palloc(sizeof(PgfStep));
 	const char *obstacle = pgf_field(row, "error");
@@ -68,6 +69,7 @@ take_step(const PgfRecord *row)
 					  .job = {.id = pgf_field_count(row, "job_id"),
 							  .table_id = pgf_field_count(row, "table_id"),
 							  .conditional = pgf_field_bool(row, "conditional"),
+							  .company = company,
 							  .deadline_ms = pgf_field_count(row, "deadline_ms"),
 							  .submitted_ms = pgf_field_count(row, "submitted_ms"),
 							  .marker = pgf_field(row, "marker"),
@@ -94,12 +96,13 @@ take_step(const PgfRecord *row)
 static void
 advance_companions(void *rows)
 {
+	PgfCompany company = {0};
 	List *ready = NIL;
 	ListCell *cell;
 
 	foreach (cell, (List *) rows)
 	{
-		PgfStep *step = take_step(lfirst(cell));
+		PgfStep *step = take_step(lfirst(cell), &company);
 
 		if (step->sequel == PGF_STEP_WAITS)
 			return;

@@ -121,8 +121,8 @@ open_session(const PgfJob *job)
 	ReThrowError(error);
 }
 
-const char *
-pgf_session_warm_up(const PgfJob *job)
+static const char *
+find_or_open_session(const PgfJob *job)
 {
 	const PgfServer *server = job->table->server;
 	const PgfRecord *row =
@@ -154,6 +154,7 @@ pgf_session_warm_up(const PgfJob *job)
 		pgf_store("UPDATE fabric_private.job SET session_id = $2::bigint"
 				  " WHERE job_id = $1::bigint",
 				  pgf_count_argument(job->id), pgf_field(row, "session_id"));
+		job->company->ready_job_id = job->id;
 		return NULL;
 	}
 	if (status.state == PGF_LIVY_WAITING ||
@@ -168,6 +169,19 @@ pgf_session_warm_up(const PgfJob *job)
 	if (session->id != NULL && pgf_field(row, "ready_at") == NULL)
 		pgf_livy_start_failed(session, status.message);
 	return STARTING;
+}
+
+const char *
+pgf_session_warm_up(const PgfJob *job)
+{
+	if (job->company->ready_job_id == 0)
+		return find_or_open_session(job);
+	pgf_store("UPDATE fabric_private.job j SET session_id = ready.session_id"
+			  " FROM fabric_private.job ready"
+			  " WHERE j.job_id = $1::bigint AND ready.job_id = $2::bigint",
+			  pgf_count_argument(job->id),
+			  pgf_count_argument(job->company->ready_job_id));
+	return NULL;
 }
 
 static const PgfRecord *
@@ -224,7 +238,8 @@ close_session(void *row)
 	Oid role;
 	PgfLivySession *session = livy_session(pgf_stored_server(row, &role), row);
 
-	if (pgf_quota_pause(session->server) > 0)
+	/* It is billed while it waits, so it may use the quota's reserve. */
+	if (pgf_quota_asked_pause(session->server) > 0)
 		return;
 
 	/* A session that is not there may be about to appear. */

@@ -109,7 +109,7 @@ pgf_end_job(const PgfStep *step, const char *state, PgfVerdict *verdict,
 static int64
 defer_capacity(const PgfStep *step)
 {
-	int64 asked_ms = pgf_quota_pause(step->job.table->server);
+	int64 asked_ms = pgf_quota_asked_pause(step->job.table->server);
 	int64 delay_ms = asked_ms > 0 ? asked_ms : DEFERRAL_MS;
 
 	pgf_store(
