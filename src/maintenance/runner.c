@@ -129,7 +129,7 @@ due_jobs(void)
 	{
 		const PgfRecord *row = lfirst(cell);
 
-		if (strcmp(pgf_field(row, "company"), company) != 0)
+		if (sets == NIL || strcmp(pgf_field(row, "company"), company) != 0)
 			sets = lappend(sets, NIL);
 		company = pgf_field(row, "company");
 		llast(sets) = lappend(llast(sets), lfirst(cell));
