@@ -59,17 +59,17 @@ extension_owner(void)
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	bool is_null;
 
 	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
 				CStringGetDatum("pg_fabric"));
 	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
 	if ((tuple = systable_getnext(scan)) != NULL)
 	{
-		Datum version = heap_getattr(tuple, Anum_pg_extension_extversion,
-									 RelationGetDescr(catalog), &is_null);
+		/* heap_getattr() is inline, and would tie us to our headers' minor release. */
+		const char *version = SPI_getvalue(tuple, RelationGetDescr(catalog),
+										   Anum_pg_extension_extversion);
 
-		if (strcmp(TextDatumGetCString(version), PGF_VERSION) == 0)
+		if (strcmp(version, PGF_VERSION) == 0)
 			owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
 	}
 	systable_endscan(scan);
