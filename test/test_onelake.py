@@ -129,7 +129,7 @@ def test_listings_are_paged(fabric, lakehouse, orders, sales):
     [
         {"status": 404, "headers": {"x-ms-error-code": "PathNotFound"}},
         {"status": 200, "body": b"<html>Sign in</html>"},
-        {"status": 200, "body": {"paths": [{"name": "another/folder"}]}},
+        {"status": 200, "body": {"paths": [{"name": "another/folder", "isDirectory": True}]}},
         {"status": 200, "body": {"paths": []}, "headers": {"x-ms-continuation": "again"}},
     ],
     ids=["gone", "html", "foreign", "endless"],
@@ -139,6 +139,51 @@ def test_a_bad_later_page_is_not_the_end_of_the_log(fabric, orders, sales, answe
     fabric.inject(Fault("GET", "", when=lambda r: "continuation" in r.query, times=None, **answer))
     with pytest.raises(errors.ConnectionFailure, match=r"sales.dbo.orders"):
         scalar(sales, FILE_COUNT, "orders")
+
+
+def listing_of_first_commit(lakehouse, folder, **changes):
+    commit = f"_delta_log/{0:020}.json"
+    entry = {
+        "etag": {"unknown": ["member"]},
+        "isDirectory": False,
+        "contentLength": (folder / commit).stat().st_size,
+        "lastModified": "Tue, 01 Dec 2026 10:00:00 GMT",
+        "name": f"{lakehouse.id}/Tables/dbo/orders/{commit}",
+    }
+    return json.dumps({"before": [], "paths": [entry | changes], "after": {}}, indent=1)
+
+
+def answer_log_listings(fabric, page):
+    def lists_the_log(request):
+        return request.query.get("directory", "").endswith("_delta_log")
+
+    fabric.inject(Fault("GET", "", when=lists_the_log, times=None, status=200, body=page.encode()))
+
+
+def test_a_listing_may_have_bare_values_and_escapes(fabric, lakehouse, orders, sales):
+    answer_log_listings(fabric, listing_of_first_commit(lakehouse, orders).replace("/", r"\/"))
+    assert scalar(sales, FILE_COUNT, "orders") == 1
+
+
+def test_a_damaged_listing_is_refused(fabric, lakehouse, orders, sales):
+    page = listing_of_first_commit(lakehouse, orders)
+    damaged = ["", "{}", '{"paths": null}', '{"paths": [null]}', page[:-1], page + "{}"]
+    damaged += [page.replace(".json", r".json\u0000"), page.replace('"name"', '"title"')]
+    damaged += [
+        listing_of_first_commit(lakehouse, orders, **change)
+        for change in (
+            {"contentLength": None},
+            {"contentLength": "-5"},
+            {"contentLength": "9" * 30},
+            {"lastModified": None},
+            {"lastModified": "2026-12-01"},
+        )
+    ]
+    for each in damaged:
+        fabric.traffic.faults.clear()
+        answer_log_listings(fabric, each)
+        with pytest.raises(errors.ConnectionFailure, match="is not OneLake's"):
+            scalar(sales, FILE_COUNT, "orders")
 
 
 def test_a_long_history_is_whole_and_newest_first(lakehouse, sales):

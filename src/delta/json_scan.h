@@ -1,6 +1,6 @@
 /*
  * json_scan.h
- *	  A validating JSON scanner for commit lines and file statistics.
+ *	  A validating JSON scanner for commit lines, file statistics and listings.
  *
  * json-c builds a tree, which costs ten times what reading a log otherwise does.
  * This pulls values out of the text in place. It accepts exactly RFC 8259, except

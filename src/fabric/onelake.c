@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include <pthread.h>
-#include <time.h>
 
 #include "common/arena.h"
 #include "common/errors.h"
@@ -18,6 +17,7 @@
 #include "fabric/discovery.h"
 #include "fabric/known_files.h"
 #include "fabric/onelake.h"
+#include "fabric/onelake_page.h"
 #include "fabric/rest.h"
 
 #define DFS_VERSION_HEADER "x-ms-version: 2023-08-03"
@@ -244,46 +244,18 @@ bad_listing(const Listing *listing, PgfReadError *error)
 }
 
 static bool
-is_true(const PgfJson *value)
+visit_entry(const Listing *listing, PgfStorageEntry *entry, PgfReadError *error)
 {
-	const char *text = pgf_json_string(value);
-
-	return text ? pg_strcasecmp(text, "true") == 0 : pgf_json_is_true(value);
-}
-
-/* A backend keeps LC_TIME at "C". */
-static int64
-parse_http_date(const char *text)
-{
-	struct tm time = {0};
-
-	if (text == NULL || strptime(text, "%a, %d %b %Y %H:%M:%S GMT", &time) == NULL)
-		return PGF_UNKNOWN;
-	return (int64) timegm(&time) * 1000;
-}
-
-static bool
-visit_entry(const Listing *listing, const PgfJson *json, PgfReadError *error)
-{
-	const char *name = pgf_json_member_string(json, "name");
+	const char *name = entry->path;
 	size_t length = strlen(listing->directory);
-	PgfOneLakeEntry item = {.is_shortcut =
-								is_true(pgf_json_member(json, "isShortcut"))};
-	PgfStorageEntry *entry = &item.entry;
 
-	if (name == NULL || pg_strncasecmp(name, listing->directory, length) != 0)
+	if (pg_strncasecmp(name, listing->directory, length) != 0)
 		return bad_listing(listing, error);
 	if (name[length] == '\0')
 		return true; /* a file is listed as itself */
-
-	entry->path = name + strlen(listing->lake->root) + 1;
-	entry->is_folder = is_true(pgf_json_member(json, "isDirectory"));
-	entry->modified_ms = parse_http_date(pgf_json_member_string(json, "lastModified"));
-	if (name[length] != '/' ||
-		(!entry->is_folder &&
-		 (!pgf_json_int64(pgf_json_member(json, "contentLength"), &entry->size) ||
-		  entry->size < 0 || entry->modified_ms < 0)))
+	if (name[length] != '/')
 		return bad_listing(listing, error);
+	entry->path = name + strlen(listing->lake->root) + 1;
 
 	/* Only the log's files are ever read, and the data files can be millions. */
 	if (pgf_slice_starts(pgf_slice(listing->folder), "_delta_log") &&
@@ -296,16 +268,22 @@ visit_entry(const Listing *listing, const PgfJson *json, PgfReadError *error)
 static bool
 visit_page(const Listing *listing, const PgfHttpBuffer *answer, PgfReadError *error)
 {
-	const char *problem;
-	PgfJson *page =
-		answer->size > 0 ? pgf_json_parse(answer->data, answer->size, &problem) : NULL;
-	const PgfJson *paths = pgf_json_member(page, "paths");
-	bool ok = pgf_json_is_array(paths) || bad_listing(listing, error);
+	PgfOneLakePage page;
+	PgfOneLakeEntry item;
+	PgfScanFault fault;
+	bool ok = true;
 
-	for (size_t i = 0; ok && i < pgf_json_length(paths); i++)
-		ok = visit_entry(listing, pgf_json_element(paths, i), error);
-	pgf_json_free(page);
-	return ok;
+	if (answer->size == 0)
+		return bad_listing(listing, error);
+
+	pgf_onelake_page_open(&page, (PgfSlice){answer->data, answer->size});
+	while (ok && pgf_onelake_page_next(&page, &item))
+		ok = visit_entry(listing, &item.entry, error);
+	fault = pgf_onelake_page_close(&page);
+
+	if (fault == PGF_SCAN_NO_MEMORY)
+		return pgf_read_no_memory(error);
+	return fault == PGF_SCAN_OK ? ok : bad_listing(listing, error);
 }
 
 static bool
