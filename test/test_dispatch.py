@@ -212,6 +212,34 @@ def test_quiet_period_is_checked_again_before_sending(fabric, lakehouse, sales):
     assert fabric.requests("POST", "/statements$") == []
 
 
+def test_jobs_that_are_always_called_off_raise_an_alert(fabric, lakehouse, sales):
+    log = make_table(lakehouse, "Busy", 20)
+    fabric.livy.script.hold_start = True
+    fabric.livy.script.before_statement = do_nothing
+    set_policy(sales, ", quiet_for => '10 minutes'")
+    open_alerts = "SELECT kind FROM fabric.alerts WHERE resolved_at IS NULL"
+
+    def start_job(number):
+        os.utime(log.path(number - 1), (time.time() - 660,) * 2)
+        sweep(sales)
+        return jobs(sales, number)[-1]["job_id"]
+
+    for number in (1, 2, 3):
+        assert rows(sales, open_alerts) == []
+        fabric.livy.script.hold_start = True
+        job_id = start_job(number)
+        job_in_state(sales, job_id, "submitting")
+        log.commit(number, [add(f"late{number}.parquet")])
+        fabric.livy.script.hold_start = False
+        job_in_state(sales, job_id, "cancelled")
+        held_back(sales, "Busy", "not quiet until")
+        sessions_closed(fabric)
+    wait_for(lambda: rows(sales, open_alerts) == [{"kind": "called_off"}])
+
+    job_in_state(sales, start_job(4), "succeeded")
+    wait_for(lambda: rows(sales, open_alerts) == [])
+
+
 def test_dropping_a_policy_calls_off_its_job(fabric, lakehouse, sales):
     make_table(lakehouse, "Small", 20)
     fabric.livy.script.hold_start = True

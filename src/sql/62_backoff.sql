@@ -7,6 +7,7 @@ CREATE TABLE fabric_private.track_record (
     ran_at timestamptz,  -- the same, but for jobs that their policy called off
     no_effects integer NOT NULL,  -- both since the last improvement
     failures integer NOT NULL,
+    call_offs integer NOT NULL,  -- since ran_at
     PRIMARY KEY (table_id, kind)
 );
 
@@ -31,11 +32,13 @@ BEGIN
     VALUES (NEW.table_id, fabric_private.kind_of(NEW.action), NEW.finished_at,
             CASE WHEN NOT called_off THEN NEW.finished_at END,
             (NEW.by_policy AND no_effect IS TRUE)::integer,
-            (NEW.by_policy AND NEW.state = 'failed' AND NOT NEW.was_throttled)::integer)
+            (NEW.by_policy AND NEW.state = 'failed' AND NOT NEW.was_throttled)::integer,
+            called_off::integer)
     ON CONFLICT (table_id, kind) DO UPDATE
     SET ended_at = excluded.ended_at, ran_at = coalesce(excluded.ran_at, r.ran_at),
         no_effects = CASE WHEN improved THEN 0 ELSE r.no_effects + excluded.no_effects END,
-        failures = CASE WHEN improved THEN 0 ELSE r.failures + excluded.failures END;
+        failures = CASE WHEN improved THEN 0 ELSE r.failures + excluded.failures END,
+        call_offs = CASE WHEN called_off THEN r.call_offs + 1 ELSE 0 END;
     RETURN NULL;
 END
 $$;

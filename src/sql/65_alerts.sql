@@ -46,6 +46,15 @@ FROM fabric_private.backoff b
 JOIN fabric_private.watch w USING (table_id)
 WHERE w.policy_id IS NOT NULL AND (b.kind <> 'layout' OR w.decision <> 'healthy')
 UNION ALL
+SELECT 'called_off', w.server_name, w.table_name,
+       format('%s %s jobs in a row were called off before they could start. '
+              'See fabric.explain(), and widen the policy''s hours or shorten its quiet_for.',
+              t.call_offs, t.kind)
+FROM fabric_private.track_record t
+JOIN fabric_private.watch w USING (table_id)
+JOIN fabric_private.policy p USING (policy_id)
+WHERE t.call_offs >= 3 AND t.ended_at > p.set_at AND (t.kind <> 'layout' OR w.decision <> 'healthy')
+UNION ALL
 SELECT 'over_budget', server_name, table_name,
        format('%s would cost more than a day''s budget. Raise it, or run the job by hand.', action)
 FROM fabric_private.scored_proposal
@@ -102,6 +111,7 @@ WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_priva
 COMMENT ON VIEW fabric.alerts IS
     'what needs a person; LISTEN fabric_alerts gives "raised ID" and "resolved ID"';
 COMMENT ON COLUMN fabric.alerts.kind IS
-    'policy_suspended, server_failing, check_failing, backed_off, over_budget, job_unknown or hold_expiring';
+    'policy_suspended, server_failing, check_failing, backed_off, called_off, over_budget, '
+    'job_unknown or hold_expiring';
 COMMENT ON COLUMN fabric.alerts.resolved_at IS 'null while the problem lasts';
 GRANT SELECT ON fabric.alerts TO fabric_reader;
