@@ -235,6 +235,22 @@ def test_private_functions_forge_no_policy(fabric, lakehouse, sales, user):
     assert isinstance(attempt(forger, enqueue), InsufficientPrivilege)
 
 
+def test_right_to_write_all_data_forges_no_owner(fabric, lakehouse, sales, user):
+    populate(fabric, lakehouse, sales)
+    writer = user("writer", "pg_read_all_data", "pg_write_all_data")
+    forgeries = [
+        "UPDATE fabric_private.job SET role_name = 'postgres'",
+        "INSERT INTO fabric_private.source TABLE fabric_private.source ON CONFLICT DO NOTHING",
+    ]
+    writable = """SELECT oid::regclass::text FROM pg_class
+                  WHERE relnamespace::regnamespace::text IN ('fabric', 'fabric_private')
+                    AND pg_relation_is_updatable(oid, false) <> 0"""
+    forgeries += [f"DELETE FROM {each['oid']}" for each in rows(sales, writable)]
+    assert "DELETE FROM fabric_private.hold" in forgeries
+    for statement in forgeries:
+        assert isinstance(attempt(writer, statement), InsufficientPrivilege), statement
+
+
 def test_job_belongs_to_the_current_role_and_never_to_its_caller(fabric, lakehouse, sales, user):
     make_table(lakehouse, "payroll", 20)
     member = allow(sales, user("member", "fabric_maintainer"))

@@ -14,8 +14,9 @@ CREATE TABLE fabric_private.installation (
 
 INSERT INTO fabric_private.installation DEFAULT VALUES;
 
+-- Without DISTINCT, pg_write_all_data could change the catalog through it.
 CREATE VIEW fabric_private.this_database AS
-SELECT oid FROM pg_database WHERE datname = current_database();
+SELECT DISTINCT oid FROM pg_database WHERE datname = current_database();
 
 /*
  * The database in which a call first asked something of the workers.  Until then they rest, as
