@@ -200,6 +200,21 @@ def test_workers_ignore_a_databases_search_path(table, sales, database, no_jvm):
     job_in_state(sales, scalar(sales, OPTIMIZE), "succeeded")
 
 
+def test_a_servers_way_of_writing_values_changes_nothing(fabric, lakehouse, make_cluster):
+    """Written as text in this style, India's time would be read back as Israel's."""
+    for name in ("a_1", "ab1"):
+        make_table(lakehouse, name)
+    style = {"DateStyle": "SQL, DMY", "timezone": "Asia/Kolkata", "IntervalStyle": "sql_standard"}
+    with make_cluster(style | {"standard_conforming_strings": "off"}).connect() as db:
+        db.execute("CREATE EXTENSION pg_fabric")
+        create_server(db, fabric, lakehouse)
+        assert scalar(db, "SELECT fabric.set_policy('a_*', check_every => '1 day')") == 1
+        times = """SELECT checked_at BETWEEN pg_postmaster_start_time() AND clock_timestamp(),
+                          round(extract(epoch FROM next_check_at - checked_at) / 86400)
+                   FROM fabric.fleet WHERE checked_at IS NOT NULL"""
+        assert wait_for(lambda: db.execute(times).fetchall()) == [(True, 1)]
+
+
 def test_fabrics_times_are_utc_whatever_the_hosts_zone(fabric, lakehouse, table, make_cluster):
     """Read as this host's time, an old job could be the one whose submission was lost."""
     old = fabric.scheduler.add(lakehouse.workspace, lakehouse.id, table_maintenance.JOB_TYPE)

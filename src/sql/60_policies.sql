@@ -54,7 +54,7 @@ CREATE FUNCTION fabric_private.matches(name text, part text, is_wild boolean) RE
     RETURN CASE WHEN NOT is_wild THEN name = part
                 WHEN part = '*' THEN true
                 ELSE name COLLATE "default" ILIKE
-                     replace(regexp_replace(part, '[\\%_]', '\\\&', 'g'), '*', '%') END;
+                     replace(regexp_replace(part, E'[\\\\%_]', E'\\\\\\&', 'g'), '*', '%') END;
 
 CREATE FUNCTION fabric_private.in_allowed_hours(
     allowed_from time, allowed_until time, time_zone text) RETURNS boolean
