@@ -240,6 +240,20 @@ def test_jobs_that_are_always_called_off_raise_an_alert(fabric, lakehouse, sales
     wait_for(lambda: rows(sales, open_alerts) == [])
 
 
+def test_changes_of_policy_raise_no_alert(fabric, lakehouse, sales, no_jvm):
+    make_table(lakehouse, "Small", 20)
+    for number in (1, 2, 3):
+        fabric.livy.script.hold_start = True
+        set_policy(sales)
+        job_id = jobs(sales, number)[-1]["job_id"]
+        set_policy(sales, ", quiet_for => '1 day'")
+        fabric.livy.script.hold_start = False
+        assert "new policy" in job_in_state(sales, job_id, "cancelled")["error"]
+        held_back(sales, "Small", "not quiet until")
+        sessions_closed(fabric)
+    assert rows(sales, "TABLE fabric_private.problem") == []
+
+
 def test_dropping_a_policy_calls_off_its_job(fabric, lakehouse, sales):
     make_table(lakehouse, "Small", 20)
     fabric.livy.script.hold_start = True

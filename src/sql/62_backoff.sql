@@ -7,7 +7,7 @@ CREATE TABLE fabric_private.track_record (
     ran_at timestamptz,  -- the same, but for jobs that their policy called off
     no_effects integer NOT NULL,  -- both since the last improvement
     failures integer NOT NULL,
-    call_offs integer NOT NULL,  -- since ran_at
+    call_offs integer NOT NULL,  -- in a row, and not because the policy was changed
     PRIMARY KEY (table_id, kind)
 );
 
@@ -27,18 +27,21 @@ DECLARE
     improved boolean := NEW.outcome IS NOT DISTINCT FROM 'improved';
     called_off boolean := NEW.state = 'cancelled' AND NOT NEW.cancel_requested
                           AND NEW.submitted_at IS NULL;
+    missed_its_time boolean := called_off AND EXISTS (
+        SELECT FROM fabric_private.watch w JOIN fabric_private.policy p USING (policy_id)
+        WHERE w.table_id = NEW.table_id AND p.set_at <= NEW.queued_at);
 BEGIN
     INSERT INTO fabric_private.track_record AS r
     VALUES (NEW.table_id, fabric_private.kind_of(NEW.action), NEW.finished_at,
             CASE WHEN NOT called_off THEN NEW.finished_at END,
             (NEW.by_policy AND no_effect IS TRUE)::integer,
             (NEW.by_policy AND NEW.state = 'failed' AND NOT NEW.was_throttled)::integer,
-            called_off::integer)
+            missed_its_time::integer)
     ON CONFLICT (table_id, kind) DO UPDATE
     SET ended_at = excluded.ended_at, ran_at = coalesce(excluded.ran_at, r.ran_at),
         no_effects = CASE WHEN improved THEN 0 ELSE r.no_effects + excluded.no_effects END,
         failures = CASE WHEN improved THEN 0 ELSE r.failures + excluded.failures END,
-        call_offs = CASE WHEN called_off THEN r.call_offs + 1 ELSE 0 END;
+        call_offs = CASE WHEN missed_its_time THEN r.call_offs + 1 ELSE 0 END;
     RETURN NULL;
 END
 $$;
