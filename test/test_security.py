@@ -337,7 +337,7 @@ def test_no_secret_shows_anywhere(fabric, lakehouse, cluster, database, db):
         mapping={"client_secret": None, "client_secret_file": str(secret_file)},
     )
     db.execute("CREATE FOREIGN TABLE remote (id bigint) SERVER sales")
-    for setting in ("log_min_messages = debug2", "log_statement = 'all'"):
+    for setting in ("log_min_messages = debug5", "log_statement = 'all'"):
         db.execute(f"SET {setting}; ALTER DATABASE {database} SET {setting}")
     told = []
     db.add_notice_handler(lambda notice: told.append(f"{notice.message_primary}"))
