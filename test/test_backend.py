@@ -130,16 +130,6 @@ def test_postmaster_sets_no_library_up_and_its_death_ends_every_wait(
         assert isinstance(call.exception(), psycopg.OperationalError)
 
 
-@pytest.mark.parametrize(
-    "function", ["maybe_optimize", "optimize", "vacuum", "analyze_table", "set_policy"]
-)
-def test_read_only_transaction_is_refused_before_any_request(fabric, table, sales, function):
-    sales.execute("SET default_transaction_read_only = on")
-    with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
-        sales.execute(f"SELECT fabric.{function}('dbo.t')")
-    assert fabric.traffic.requests == []
-
-
 def test_schema_of_another_owner_is_refused(db):
     db.execute("DROP EXTENSION pg_fabric")
     db.execute("CREATE ROLE schema_owner")

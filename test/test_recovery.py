@@ -55,6 +55,8 @@ def test_standby_promoted_mid_job_sends_nothing_twice(fabric, lakehouse, make_cl
         assert scalar(db, "SELECT file_count FROM fabric.table_health('a')") == 20
         with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
             queue(db)
+        with pytest.raises(psycopg.errors.ReadOnlySqlTransaction, match="on a standby"):
+            db.execute("SELECT fabric.vacuum_dry_run('a', engine => 'spark')")
         assert worker_pids(db, "runner") == []
 
         db.execute("SELECT pg_promote()")

@@ -5,7 +5,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 from psycopg import sql
-from psycopg.errors import InsufficientPrivilege
+from psycopg.errors import InsufficientPrivilege, ReadOnlySqlTransaction
 
 from emulator.faults import Fault
 from support.cluster import rows, scalar
@@ -182,6 +182,21 @@ def test_no_role_gets_anything_from_a_server_that_it_may_not_use(fabric, lakehou
         elif statement.startswith("TABLE") and "worker_status" not in statement:
             assert result == [], statement
     assert (fabric.requests(), len(fabric.sql.batches)) == ([], batches)
+
+
+def test_read_only_transaction_reads_all_and_acts_on_nothing(fabric, lakehouse, sales, connect):
+    populate(fabric, lakehouse, sales)
+    fresh = connect()  # It has no token yet, so it cannot do without a request.
+    fresh.execute("SET default_transaction_read_only = on")
+    fabric.traffic.requests.clear()
+    for statement, least in calls(sales):
+        if least in ("fabric_maintainer", "fabric_admin"):
+            assert isinstance(attempt(fresh, statement), ReadOnlySqlTransaction), statement
+            assert fabric.requests() == [], statement
+
+    for statement, least in calls(sales):
+        if least == "fabric_reader":
+            assert isinstance(attempt(fresh, statement), list), statement
 
 
 def test_foreign_table_needs_its_readers_own_mapping(fabric, lakehouse, sales, user):
