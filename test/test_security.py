@@ -283,6 +283,23 @@ def test_job_belongs_to_the_current_role_and_never_to_its_caller(fabric, lakehou
     assert fabric.livy.sessions == []
 
 
+def test_workers_stop_serving_a_role_that_lost_its_server(fabric, lakehouse, sales, member):
+    make_table(lakehouse, "payroll", 20)
+    leaver = member("fabric_maintainer")
+    sales.execute("SELECT fabric.pause()")
+    leaver.execute("SELECT fabric.set_policy('payroll', optimize => false)")
+    job_id = scalar(leaver, "SELECT job_id FROM fabric.optimize('payroll')")
+    sweep(sales)
+
+    sales.execute(f"REVOKE USAGE ON FOREIGN SERVER sales FROM {leaver.info.user}")
+    fabric.traffic.requests.clear()
+    sales.execute("SELECT fabric.resume()")
+    sweep(sales)
+    assert "permission denied" in job_in_state(sales, job_id, "failed")["error"]
+    assert "permission denied" in scalar(sales, "SELECT status FROM fabric.policies")
+    assert fabric.requests() == []
+
+
 def test_no_function_reads_a_server_file_for_a_non_superuser(fabric, sales, user):
     table = overwritten(public_folder("private") / "ledger")
     admin = allow(sales, user("admin", "fabric_admin"))
