@@ -3,6 +3,7 @@
 import ssl
 import threading
 import time
+from contextlib import closing
 from itertools import pairwise
 
 import psycopg
@@ -11,9 +12,11 @@ import pytest
 from emulator import tokens
 from emulator.faults import Fault
 from emulator.samples import add_samples
+from emulator.server import HttpsServer
 from support import errors, servers
 from support.cluster import closed_port, scalar
 from support.credentials import public_file
+from support.endpoint import connect_proxy
 from support.waiting import wait_for
 
 FROM_ENDPOINT = "SELECT physical_row_count FROM fabric.table_health('DimStore')"
@@ -158,6 +161,30 @@ def test_untrusted_certificate(fabric, server):
     assert "certificate is not trusted" in message
     assert "ca_file" in message
     assert fabric.requests() == []
+
+
+def test_trusted_certificate_of_another_host(fabric, server):
+    impostor = HttpsServer(fabric.certificates.server_context("other.example"), fabric.traffic)
+    with closing(impostor):
+        message = failure(server(authority_url=impostor.listen("entra", fabric.entra.router)))
+    assert "certificate is not trusted" in message
+    assert fabric.requests() == []
+
+
+def test_the_environment_neither_sets_nor_lifts_a_proxy(fabric, lakehouse, make_cluster):
+    add_samples(lakehouse, "DimStore")
+    nowhere = f"http://127.0.0.1:{closed_port()}"
+    cluster = make_cluster(environment={"https_proxy": nowhere, "no_proxy": "localhost"})
+    ports = []
+    with cluster.connect() as db, connect_proxy(ports) as proxy:
+        db.execute("CREATE EXTENSION pg_fabric")
+        api_url = fabric.api_url.replace("127.0.0.1", "localhost")
+        servers.create_server(db, fabric, lakehouse, options={"api_url": api_url})
+        assert scalar(db, FROM_LOG) == 50
+
+        db.execute(f"ALTER SERVER sales OPTIONS (ADD proxy '{proxy}')")
+        assert scalar(db, FROM_LOG) == 50
+    assert api_url in {f"https://localhost:{port}" for port in ports}
 
 
 def test_ca_file_that_cannot_be_loaded(fabric, server):
