@@ -110,6 +110,29 @@ def test_dump_and_restore(fabric, lakehouse, cluster, database, sales, target, f
         assert fleet(copy)["later"] == "healthy"
 
 
+def test_copy_leaves_the_originals_session_alone(
+    fabric, lakehouse, cluster, database, sales, target
+):
+    make_table(lakehouse, "small", 20)
+    fabric.livy.script.hold_statements = True
+    running = job_in_state(sales, optimize(sales), "running")["job_id"]
+    [session] = fabric.livy.sessions
+
+    with restore(cluster, database, target) as copy:
+        copy.execute("SELECT fabric.resume()")
+        job_in_state(copy, optimize(copy), "running")
+        assert (len(fabric.livy.sessions), session.deleted) == (2, False)
+    fabric.livy.script.hold_statements = False
+    job_in_state(sales, running, "succeeded")
+
+
+def test_role_that_reads_all_data_can_take_the_dump(fabric, lakehouse, cluster, database, sales):
+    """Row security on a table of ours would forbid it."""
+    populate(fabric, lakehouse, sales)
+    sales.execute("CREATE ROLE backup_taker LOGIN IN ROLE pg_read_all_data")
+    assert "the auditors" in cluster.run("pg_dump", "--username=backup_taker", database)
+
+
 def test_tables_load_in_any_order_beside_preloaded_workers(fabric, lakehouse, make_cluster):
     """`pg_restore --jobs` picks an order by size. Here each comes before those it refers to."""
     cluster = make_cluster({"fabric.databases": "copy"}, preload=True)
