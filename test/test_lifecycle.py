@@ -45,6 +45,19 @@ def test_preloaded_workers_act_on_a_schedule_after_a_restart(fabric, lakehouse, 
         assert len(fabric.livy.sessions) == 1
 
 
+def test_each_listed_database_gets_one_of_each_worker(make_cluster):
+    cluster = make_cluster(preload=True)
+    for name in ("Ops", "two words"):
+        cluster.create_database(name)
+    cluster.restart({"fabric.databases": ' Ops ,"two words", Ops', "log_min_messages": "debug1"})
+
+    wait_for(lambda: cluster.log().count('unregistering background worker "pg_fabric') == 2)
+    for name in ("Ops", "two words"):
+        with cluster.connect(name) as db:
+            wait_for(lambda: scalar(db, "SELECT count(seen_at) FROM fabric.worker_status") == 2)
+            assert len(worker_pids(db, "runner")) == len(worker_pids(db, "sweeper")) == 1
+
+
 @pytest.mark.skipif(lacks_extension("pg_cron"), reason="this PostgreSQL has no pg_cron")
 def test_pg_cron_job_calls_maybe_optimize(fabric, lakehouse, make_cluster):
     add_samples(lakehouse, "Customers")
