@@ -265,16 +265,19 @@ def test_dropping_a_policy_calls_off_its_job(fabric, lakehouse, sales):
     assert fabric.requests("POST", "/statements$") == []
 
 
-def test_write_conflict_is_retried_later(fabric, lakehouse, sales):
+@pytest.mark.parametrize(
+    "cause", ["[DELTA_CONCURRENT_DELETE_READ]", "io.delta.exceptions.ConcurrentDeleteReadException"]
+)
+def test_write_conflict_is_retried_later(fabric, lakehouse, sales, cause):
     def conflict(_):
         fabric.livy.script.before_statement = do_nothing
-        raise RuntimeError("wrapped\nCaused by: [DELTA_CONCURRENT_DELETE_READ] files were deleted")
+        raise RuntimeError(f"wrapped\nCaused by: {cause} files were deleted")
 
     make_table(lakehouse, "Small", 20)
     fabric.livy.script.before_statement = conflict
     job_id = scalar(sales, "SELECT job_id FROM fabric.optimize('Small')")
-    retry = "SELECT state = 'queued' AND error LIKE '%DELTA_CONCURRENT%' FROM fabric.jobs"
-    wait_for(lambda: scalar(sales, retry))
+    retry = "SELECT state = 'queued' AND strpos(error, %s) > 0 FROM fabric.jobs"
+    wait_for(lambda: scalar(sales, retry, cause))
     sessions_closed(fabric)
 
     pass_time(sales, "5 minutes")
