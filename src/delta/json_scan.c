@@ -1,6 +1,6 @@
 /*
  * json_scan.c
- *	  A validating JSON scanner for commit lines and file statistics.
+ *	  A validating JSON scanner for commit lines, file statistics and listings.
  */
 #include "delta/json_scan.h"
 
