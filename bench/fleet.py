@@ -186,7 +186,7 @@ def add_history(db: Connection) -> None:
         FROM day, fabric_private.proposal p JOIN fabric_private.watch USING (table_id);
 
         INSERT INTO fabric_private.track_record
-        SELECT table_id, 'layout', max(finished_at), max(finished_at), 0, 0
+        SELECT table_id, 'layout', max(finished_at), max(finished_at), 0, 0, 0
         FROM fabric_private.job GROUP BY table_id;
 
         UPDATE fabric_private.watch SET watched_since = now() - interval '80 days'""")
