@@ -1,8 +1,13 @@
 EXTENSION = pg_fabric
-EXTVERSION = 0.1.0
+EXTVERSION = 0.2.0
 MODULE_big = pg_fabric
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+CREATE_SQL = $(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = $(EXTENSION)--0.1.0--$(EXTVERSION).sql
+DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
+
+# A dump is restored into the version that made it, so released scripts stay installed.
+DATA = $(wildcard src/sql/released/*.sql)
 
 # The emulated_* files need a local Fabric, which "make test" provides.
 REGRESS = $(sort $(filter-out emulated_%,$(basename $(notdir $(wildcard sql/*.sql)))))
@@ -26,9 +31,18 @@ include $(PGXS)
 -include $(OBJS:.o=.d)
 endif
 
-# The folder is a prerequisite so that removing a file rebuilds the script.
-$(DATA_built): $(sort $(wildcard src/sql/*.sql)) src/sql
+# A new version changes PGF_VERSION, which no header shows.
+$(OBJS): $(EXTENSION).control
+
+# The folder is a prerequisite too, so that removing a file rebuilds the script.
+sql_in = $(sort $(wildcard src/sql/$(1)/*.sql)) src/sql/$(1)
+
+$(CREATE_SQL): $(call sql_in,schema) $(call sql_in,routines)
 	cat $(filter %.sql,$^) > $@
+
+$(UPDATE_SQL): $(call sql_in,update) $(call sql_in,routines)
+	sed -E 's/^CREATE ((FUNCTION|PROCEDURE|VIEW) fabric\.)/CREATE OR REPLACE \1/' \
+		$(filter %.sql,$^) > $@
 
 .PHONY: $(SELF_SUFFICIENT) deb dist print-cppflags
 

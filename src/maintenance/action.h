@@ -41,6 +41,9 @@ typedef struct PgfVerdict
 	const char *detail; /* one line for people */
 	const char *after;	/* like PgfCommand.before */
 
+	/* If set, the job has failed for this reason, whatever the engine says. */
+	const char *failure;
+
 	/* Jobs to queue when this one is recorded as succeeded: a list of PgfRequest. */
 	List *next;
 } PgfVerdict;

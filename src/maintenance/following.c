@@ -12,10 +12,16 @@
 #define CONFLICT_DELAY_MS INT64CONST(60000)
 #define MAX_CONFLICTS 4
 
+/* Ends a job whose command ran to its end, as the log has judged it. */
 static void
-succeed(PgfStep *step)
+accept_verdict(PgfStep *step)
 {
-	pgf_end_job(step, "succeeded", &step->verdict, NULL);
+	PgfVerdict *verdict = &step->verdict;
+
+	if (verdict->failure != NULL)
+		verdict->next = NIL;
+	pgf_end_job(step, verdict->failure ? "failed" : "succeeded", verdict,
+				verdict->failure);
 }
 
 static void
@@ -73,8 +79,8 @@ conclude_from_log(PgfStep *step, const char *cause, bool was_cancelled)
 	if (is_atomic(step) || !(was_cancelled || cancel_requested || pgf_is_overdue(step)))
 		verify(step);
 
-	if (step->verdict.outcome == PGF_OUTCOME_IMPROVED)
-		succeed(step);
+	if (step->verdict.outcome == PGF_OUTCOME_IMPROVED || step->verdict.failure != NULL)
+		accept_verdict(step);
 	else if (cancel_requested)
 		end_early(step, "cancelled", NULL);
 	else if (pgf_is_overdue(step))
@@ -163,7 +169,7 @@ pgf_follow(PgfStep *step)
 		case PGF_RUN_SUCCEEDED:
 			step->result = run.result;
 			verify(step);
-			succeed(step);
+			accept_verdict(step);
 			break;
 		case PGF_RUN_FAILED:
 			if (pgf_field_bool(step->row, "statement_cancelled"))

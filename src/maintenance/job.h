@@ -1,6 +1,7 @@
 /*
  * job.h
- *	  Jobs, and the queue that they wait in.  src/sql/30_jobs.sql has the state machine.
+ *	  Jobs, and the queue that they wait in.  src/sql/schema/30_jobs.sql has the state
+ *machine.
  *
  * Results are palloc'd, and everything can throw.
  */

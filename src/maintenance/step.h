@@ -1,6 +1,6 @@
 /*
  * step.h
- *	  One step of a live job through the states of src/sql/30_jobs.sql.
+ *	  One step of a live job through the states of src/sql/schema/30_jobs.sql.
  *
  * A step is short, and leaves all that matters in the job's row.  No transaction is
  * open while it talks to Fabric.  Everything here is for the runner, and can throw.

@@ -118,7 +118,7 @@ def _copy_sources(folder: Path) -> None:
     """Bring another build's folder up to date. Its own objects stay."""
     built = shutil.ignore_patterns("*.o", "*.d")
     shutil.copytree(REPOSITORY / "src", folder / "src", ignore=built, dirs_exist_ok=True)
-    for copied in [*folder.glob("src/**/*.c"), *folder.glob("src/sql/*")]:
+    for copied in [*folder.glob("src/**/*.c"), *folder.glob("src/sql/*/*")]:
         if not (REPOSITORY / copied.relative_to(folder)).exists():
             copied.unlink()
     for name in ("Makefile", "pg_fabric.control"):

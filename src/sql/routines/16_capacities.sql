@@ -1,0 +1,55 @@
+
+-- Restored from a dump, or made by CREATE DATABASE ... TEMPLATE.
+CREATE VIEW fabric_private.is_restored_copy AS
+SELECT EXISTS (SELECT FROM fabric_private.origin o, fabric_private.installation i
+               WHERE o.installation_id <> i.installation_id
+               UNION ALL
+               SELECT FROM fabric_private.activation
+               WHERE database_oid <> (TABLE fabric_private.this_database));
+
+CREATE VIEW fabric_private.effective_pause AS
+SELECT server_name, format('paused by %s', role_name) || coalesce(': ' || reason, '') AS reason
+FROM fabric_private.pause
+UNION ALL
+SELECT NULL, 'paused, as a restored copy is until fabric.resume()'
+WHERE (TABLE fabric_private.is_restored_copy);
+
+-- Why the server's jobs must not start, or null.
+CREATE FUNCTION fabric_private.pause_reason(server_name text) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN (SELECT min(p.reason) FROM fabric_private.effective_pause p
+            WHERE coalesce(p.server_name = pause_reason.server_name, true));
+
+-- Fabric has refused work on this table's capacity, which is no fault of the table.
+CREATE FUNCTION fabric_private.defer_capacity(table_id bigint, delay_ms bigint) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO fabric_private.deferral AS d
+    SELECT l.capacity_id, fabric_private.ms_from_now(delay_ms)
+    FROM fabric_private.lake_table t
+    JOIN fabric_private.lakehouse l USING (lakehouse_id)
+    WHERE t.table_id = defer_capacity.table_id
+    ON CONFLICT (capacity_id) DO UPDATE
+    SET deferred_until = greatest(d.deferred_until, excluded.deferred_until);
+END;
+
+CREATE VIEW fabric_private.deferred_lakehouse AS
+SELECT lakehouse_id
+FROM fabric_private.deferral
+JOIN fabric_private.lakehouse USING (capacity_id)
+WHERE deferred_until > statement_timestamp();
+
+-- A workspace can move to another capacity.  Also takes the lakehouse's lock.
+CREATE FUNCTION fabric_private.note_lakehouse(lakehouse_id uuid, capacity_id uuid) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO fabric_private.capacity (capacity_id)
+    SELECT note_lakehouse.capacity_id
+    WHERE NOT EXISTS (SELECT FROM fabric_private.capacity c
+                      WHERE c.capacity_id = note_lakehouse.capacity_id)
+    ON CONFLICT DO NOTHING;
+
+    INSERT INTO fabric_private.lakehouse
+    VALUES (note_lakehouse.lakehouse_id, note_lakehouse.capacity_id)
+    ON CONFLICT (lakehouse_id) DO UPDATE SET capacity_id = excluded.capacity_id;
+END;

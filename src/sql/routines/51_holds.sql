@@ -1,0 +1,32 @@
+
+CREATE VIEW fabric_private.dated_hold AS
+SELECT *, coalesce(log_expires_at < now() + interval '7 days', false) AS log_expires_soon
+FROM fabric_private.hold;
+
+CREATE VIEW fabric.holds WITH (security_barrier) AS
+SELECT hold_id, server_name, table_name, needed_by, version, as_of, role_name, created_at,
+       log_expires_at, log_expires_soon
+FROM fabric_private.dated_hold
+WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
+
+COMMENT ON VIEW fabric.holds IS 'versions that no vacuum may break';
+COMMENT ON COLUMN fabric.holds.version IS 'this version and all later ones are held';
+COMMENT ON COLUMN fabric.holds.log_expires_at IS
+    'from when Spark''s log cleanup, which no hold can stop, may remove the version';
+COMMENT ON COLUMN fabric.holds.log_expires_soon IS 'whether that is within a week';
+
+CREATE FUNCTION fabric.add_hold(
+    table_name text, needed_by text, version bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL)
+RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_add_hold';
+COMMENT ON FUNCTION fabric.add_hold IS
+    'keeps every vacuum from breaking a version or a later one, and returns the hold''s id';
+
+CREATE FUNCTION fabric.release_hold(hold_id bigint) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_release_hold';
+COMMENT ON FUNCTION fabric.release_hold(bigint) IS 'ends one hold, and returns 1';
+
+CREATE FUNCTION fabric.release_hold(table_name text, needed_by text) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_release_holds';
+COMMENT ON FUNCTION fabric.release_hold(text, text) IS
+    'ends a consumer''s holds on a table, and returns how many there were';

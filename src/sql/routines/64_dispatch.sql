@@ -1,0 +1,239 @@
+
+-- Fabric ends an idle session by itself.  So compute that we have lost sight of, say because
+-- its server was dropped, is taken to end this long afterwards.
+CREATE FUNCTION fabric_private.idle_timeout() RETURNS interval
+    LANGUAGE sql IMMUTABLE RETURN interval '20 minutes';
+
+-- Spark time that our work has been billed for.  An open session counts, busy or not.
+CREATE VIEW fabric_private.compute_use AS
+SELECT u.server_name, l.capacity_id, u.began_at, u.ended_at, coalesce(c.session_cu, 8) AS session_cu
+FROM (SELECT server_name, lakehouse_id, ready_at AS began_at,
+             -- Most are too short for their jobs to be worth looking up.
+             CASE WHEN closed_at < ready_at + fabric_private.idle_timeout() THEN closed_at
+                  ELSE least(closed_at, statement_timestamp(), fabric_private.idle_timeout() + (
+                      SELECT greatest(s.ready_at, max(j.submitted_at), max(j.seen_at))
+                      FROM fabric_private.job j WHERE j.session_id = s.session_id))
+             END AS ended_at
+      FROM fabric_private.session s
+      WHERE ready_at IS NOT NULL
+      UNION ALL
+      SELECT j.server_name, t.lakehouse_id, j.submitted_at,
+             least(j.finished_at, statement_timestamp(),
+                   fabric_private.idle_timeout() + greatest(j.submitted_at, j.seen_at))
+      FROM fabric_private.job j
+      JOIN fabric_private.lake_table t USING (table_id)
+      WHERE j.engine <> 'livy' AND j.submitted_at IS NOT NULL) u
+LEFT JOIN fabric_private.lakehouse l USING (lakehouse_id)
+LEFT JOIN fabric_private.capacity c USING (capacity_id);
+
+CREATE FUNCTION fabric_private.cu_hours(duration interval, session_cu double precision)
+    RETURNS double precision LANGUAGE sql IMMUTABLE
+    RETURN date_part('epoch', duration) * session_cu / 3600;
+
+-- What any command takes, even one that finds nothing to do.
+CREATE FUNCTION fabric_private.command_time() RETURNS interval
+    LANGUAGE sql IMMUTABLE RETURN interval '10 seconds';
+
+-- A lane that cannot reach Fabric holds no session, and must not keep others from one.
+CREATE VIEW fabric_private.busy_lane AS
+SELECT l.capacity_id, j.lane,
+       bool_or(j.setbacks = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
+               > statement_timestamp() - fabric_private.idle_timeout()) AS has_session,
+       bool_or(j.state <> 'queued' OR j.next_step_at <= statement_timestamp()) AS is_taken,
+       sum(j.estimated_cu_hours) AS promised_cu_hours
+FROM fabric_private.live_job j
+JOIN fabric_private.lakehouse l USING (lakehouse_id)
+WHERE NOT j.is_paused OR j.submitted_at IS NOT NULL
+GROUP BY 1, 2;
+
+CREATE VIEW fabric_private.capacity_state AS
+SELECT c.*, d.deferred_until,
+       coalesce(u.cu_hours, 0) AS used_cu_hours,
+       coalesce(b.promised_cu_hours, 0) AS promised_cu_hours,
+       coalesce(b.sessions, 0) AS sessions
+FROM fabric_private.capacity c
+LEFT JOIN fabric_private.deferral d
+    ON d.capacity_id = c.capacity_id AND d.deferred_until > statement_timestamp()
+LEFT JOIN (SELECT capacity_id, sum(fabric_private.cu_hours(
+                      ended_at - greatest(began_at, now() - interval '24 hours'), session_cu))
+           FROM fabric_private.compute_use
+           WHERE ended_at > now() - interval '24 hours' GROUP BY capacity_id) u (capacity_id, cu_hours)
+    ON u.capacity_id = c.capacity_id
+LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
+                  count(*) FILTER (WHERE has_session AND is_taken) AS sessions
+           FROM fabric_private.busy_lane GROUP BY capacity_id) b
+    ON b.capacity_id = c.capacity_id;
+
+/*
+ * Benefit is counted in files that a reader need not open.  As much is gained by purging
+ * 10,000 deleted rows, or by freeing 100 MB.  Work whose effect is unknown, or is of another
+ * sort, counts as ten.  The score doubles every twelve hours of waiting, so nothing starves.
+ */
+CREATE VIEW fabric_private.scored_proposal AS
+SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_id,
+       fabric_private.lane(r.engine, s.lakehouse_id, s.server_name, s.role_name),
+       e.cu_hours,
+       (10 + coalesce(r.files_saved, 0) + coalesce(r.rows_purged, 0) / float8 '1e4'
+           + coalesce(r.bytes_freed, 0) / float8 '1e8') / e.cu_hours
+           * 2 ^ least(date_part('epoch', now() - r.proposed_at) / 43200, 100) AS score,
+       CASE WHEN pause.reason IS NOT NULL THEN pause.reason
+            WHEN s.error IS NOT NULL THEN 'its server is failing'
+            WHEN r.table_id IN (SELECT table_id FROM fabric_private.job WHERE finished_at IS NULL)
+                THEN 'another job of the table is under way'
+            WHEN t.ended_at >= w.checked_at THEN 'the table is being checked again'
+            WHEN b.until > now() THEN format('backed off until %s, as %s', b.until, b.cause)
+            WHEN t.ran_at + p.cooldown > now()
+                THEN format('cooling down until %s', t.ran_at + p.cooldown)
+            WHEN r.kind = 'layout' AND w.written_at + p.quiet_for > now() AND p.quiet_for > '0'
+                THEN format('not quiet until %s', w.written_at + p.quiet_for)
+            WHEN NOT fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
+                THEN format('allowed only from %s until %s, %s',
+                            p.allowed_from, p.allowed_until, p.time_zone)
+            WHEN e.cu_hours > c.cu_hours_per_day THEN 'it would cost more than a day''s budget'
+       END AS obstacle,
+       e.cu_hours > c.cu_hours_per_day AS is_unaffordable,
+       -- It would leave most of a cluster idle, and is not suspected of bringing one down.
+       r.engine = 'livy' AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
+           AND e.cu_hours <= fabric_private.cu_hours('1 minute', c.session_cu)
+           AND coalesce(t.failures, 0) = 0 AS can_share
+FROM fabric_private.proposal r
+JOIN fabric_private.watch w USING (table_id)
+JOIN fabric_private.policy p USING (policy_id)
+JOIN fabric_private.source s USING (source_id)
+JOIN fabric_private.lakehouse l USING (lakehouse_id)
+JOIN fabric_private.capacity c USING (capacity_id)
+LEFT JOIN fabric_private.track_record t USING (table_id, kind)
+LEFT JOIN fabric_private.backoff b USING (table_id, kind)
+LEFT JOIN LATERAL (SELECT min(reason) AS reason FROM fabric_private.effective_pause
+                   WHERE coalesce(server_name = s.server_name, true)) pause ON true
+-- Spark rewrites about 50 MB a second, and opens about 50 files.
+CROSS JOIN LATERAL (
+    SELECT fabric_private.cu_hours(
+        fabric_private.command_time() + interval '1 s' * (
+            coalesce(r.bytes_to_rewrite, w.file_size_bytes, 0) / float8 '5e7'
+            + coalesce(r.files_saved, 0) / float8 '50'), c.session_cu)) e (cu_hours);
+
+-- The budget goes to work in order of rank, so cheap jobs never overtake a dear one.
+CREATE VIEW fabric_private.ranked_proposal AS
+WITH capacity AS MATERIALIZED (TABLE fabric_private.capacity_state)
+SELECT r.*, c.max_sessions - c.sessions AS free_sessions, c.parallel_jobs,
+       row_number() OVER (ORDER BY r.obstacle IS NOT NULL, r.score DESC, r.table_id, r.kind) AS rank,
+       coalesce(r.obstacle, CASE
+           WHEN c.deferred_until IS NOT NULL
+               THEN format('Fabric has deferred the capacity until %s', c.deferred_until)
+           WHEN c.used_cu_hours + c.promised_cu_hours
+                + sum(r.cu_hours) FILTER (WHERE r.obstacle IS NULL) OVER (
+                      PARTITION BY r.capacity_id ORDER BY r.score DESC, r.table_id, r.kind)
+                > c.cu_hours_per_day
+               THEN 'the day''s budget is spent, or promised to work of higher rank'
+           WHEN c.max_sessions = 0 THEN 'the budget allows no session'
+       END) AS waiting_for
+FROM fabric_private.scored_proposal r
+JOIN capacity c USING (capacity_id);
+
+/*
+ * Turns the best proposal of each free lane into a job, or into a batch with the next best
+ * that can share a statement.  Doing that only when the job can start means that hours,
+ * pauses and budgets are judged at the last moment.  A lane whose session is still open goes
+ * first, since another would have to start one.  Returns whether there was any to choose.
+ */
+CREATE FUNCTION fabric_private.dispatch() RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    chosen record;
+BEGIN
+    -- This runs at every poll, and mostly nothing can start, so ranking would be wasted.
+    IF NOT EXISTS (
+        SELECT
+        FROM (SELECT DISTINCT policy_id, engine
+              FROM fabric_private.proposal JOIN fabric_private.watch USING (table_id)) r
+        JOIN fabric_private.policy USING (policy_id)
+        JOIN fabric_private.source s USING (source_id)
+        JOIN fabric_private.lakehouse USING (lakehouse_id)
+        JOIN fabric_private.capacity_state c USING (capacity_id)
+        WHERE c.sessions < c.max_sessions AND fabric_private.pause_reason(s.server_name) IS NULL
+          AND fabric_private.lane(r.engine, s.lakehouse_id, s.server_name, s.role_name)
+              NOT IN (SELECT lane FROM fabric_private.busy_lane WHERE is_taken))
+    THEN
+        RETURN false;
+    END IF;
+
+    FOR chosen IN
+        WITH startable AS (
+            SELECT *
+            FROM fabric_private.ranked_proposal
+            WHERE waiting_for IS NULL
+              AND lane NOT IN (SELECT lane FROM fabric_private.busy_lane WHERE is_taken)
+        ), best_of_lane AS (
+            SELECT lane, rank, free_sessions, parallel_jobs,
+                   CASE WHEN can_share THEN gen_random_uuid() END AS batch,
+                   row_number() OVER (
+                       PARTITION BY capacity_id
+                       ORDER BY (server_name, role_name) NOT IN (
+                           SELECT server_name, role_name FROM fabric_private.session
+                           WHERE closed_at IS NULL AND retired_at IS NULL), rank) AS place
+            FROM (SELECT DISTINCT ON (lane) * FROM startable ORDER BY lane, rank) best
+        )
+        SELECT member.*, b.batch
+        FROM best_of_lane b,
+             LATERAL (SELECT * FROM startable s
+                      WHERE s.lane = b.lane AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
+                      ORDER BY s.rank LIMIT b.parallel_jobs) member
+        WHERE b.place <= b.free_sessions
+        ORDER BY member.rank
+    LOOP
+        -- A user's open transaction may be queueing for the table, or changing its policy.
+        PERFORM FROM fabric_private.lake_table t JOIN fabric_private.proposal r USING (table_id)
+        WHERE (table_id, r.kind) = (chosen.table_id, chosen.kind)
+        FOR UPDATE OF r SKIP LOCKED FOR NO KEY UPDATE OF t SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+
+        DELETE FROM fabric_private.proposal WHERE (table_id, kind) = (chosen.table_id, chosen.kind);
+        INSERT INTO fabric_private.job (
+            table_id, table_name, server_name, role_name, engine, action, options, conditional,
+            reason, time_limit, by_policy, estimated_cu_hours, batch)
+        VALUES (
+            chosen.table_id, chosen.table_name, chosen.server_name, chosen.role_name, chosen.engine,
+            chosen.action, chosen.options, chosen.conditional, chosen.reason,
+            chosen.time_limit_ms * interval '1 ms', true, chosen.cu_hours, chosen.batch);
+    END LOOP;
+    RETURN FOUND;
+END
+$$;
+
+-- What a job's policy says now: starting Spark, or a retry, can take a long time.
+CREATE VIEW fabric_private.policy_job AS
+SELECT j.job_id,
+       CASE WHEN p.policy_id IS NULL THEN 'no policy covers the table any more'
+            WHEN p.set_at > j.queued_at THEN 'the table has a new policy'
+            WHEN NOT fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
+                THEN 'the allowed hours have ended'
+       END AS objection,
+       CASE WHEN fabric_private.kind_of(j.action) = 'layout'
+            THEN (extract(epoch FROM p.quiet_for) * 1000)::bigint END AS quiet_ms
+FROM fabric_private.job j
+LEFT JOIN fabric_private.watch w USING (table_id)
+LEFT JOIN fabric_private.policy p USING (policy_id)
+WHERE j.by_policy;
+
+-- For the view "problem": why a policy's work does not get done.
+CREATE VIEW fabric_private.policy_problem (kind, server_name, table_name, message) AS
+SELECT 'backed_off', w.server_name, w.table_name,
+       format('%s. See fabric.explain(); fabric.resume() tries again at once.', b.cause)
+FROM fabric_private.backoff b
+JOIN fabric_private.watch w USING (table_id)
+WHERE w.policy_id IS NOT NULL AND (b.kind <> 'layout' OR w.decision <> 'healthy')
+UNION ALL
+SELECT 'called_off', w.server_name, w.table_name,
+       format('%s %s jobs in a row were called off before they could start. '
+              'See fabric.explain(), and widen the policy''s hours or shorten its quiet_for.',
+              t.call_offs, t.kind)
+FROM fabric_private.track_record t
+JOIN fabric_private.watch w USING (table_id)
+JOIN fabric_private.policy p USING (policy_id)
+WHERE t.call_offs >= 3 AND t.ended_at > p.set_at AND (t.kind <> 'layout' OR w.decision <> 'healthy')
+UNION ALL
+SELECT 'over_budget', server_name, table_name,
+       format('%s would cost more than a day''s budget. Raise it, or run the job by hand.', action)
+FROM fabric_private.scored_proposal
+WHERE is_unaffordable;

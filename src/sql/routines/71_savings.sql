@@ -1,0 +1,62 @@
+
+-- An OPTIMIZE that finds nothing to do.  We never send one, so cannot time it, and err low.
+CREATE FUNCTION fabric_private.needless_command_time() RETURNS interval
+    LANGUAGE sql IMMUTABLE RETURN interval '0.5 seconds';
+
+CREATE VIEW fabric.savings WITH (security_barrier) AS
+WITH recent AS (
+    -- The planner can count these, unlike a series of dates, and so does not compile the query.
+    SELECT (now() AT TIME ZONE 'UTC')::date - ago AS day FROM generate_series(0, 30) ago
+), used AS (
+    SELECT server_name, (began_at AT TIME ZONE 'UTC')::date AS day, count(*) AS sessions,
+           sum(fabric_private.cu_hours(ended_at - began_at, session_cu)) AS cu_hours
+    FROM fabric_private.compute_use
+    GROUP BY 1, 2
+), watched AS (
+    SELECT w.server_name, day, sum(w.table_count)::bigint AS table_count,
+           max(w.session_cu) AS session_cu
+    FROM (SELECT w.server_name, c.session_cu, count(*) AS table_count,
+                 (w.watched_since AT TIME ZONE 'UTC')::date AS first_day,
+                 (coalesce(w.retired_at, now()) AT TIME ZONE 'UTC')::date AS last_day
+          FROM fabric_private.watch w
+          JOIN fabric_private.lake_table USING (table_id)
+          JOIN fabric_private.lakehouse USING (lakehouse_id)
+          JOIN fabric_private.capacity c USING (capacity_id)
+          WHERE NOT w.is_shortcut AND w.decision <> 'missing'
+          GROUP BY 1, 2, 4, 5) w
+    JOIN recent ON day BETWEEN first_day AND last_day
+    GROUP BY 1, 2
+), rewritten AS (
+    SELECT server_name, day, count(*) AS table_count, sum(longest) AS duration
+    FROM (SELECT table_id, (submitted_at AT TIME ZONE 'UTC')::date AS day,
+                 max(finished_at - submitted_at) AS longest
+          FROM fabric_private.job
+          WHERE outcome = 'improved' AND action IN ('optimize', 'purge')
+            AND submitted_at > now() - interval '32 days'
+          GROUP BY 1, 2) each_table
+    JOIN fabric_private.watch USING (table_id)
+    GROUP BY 1, 2
+)
+SELECT server_name, day, w.table_count, coalesce(u.sessions, 0) AS sessions,
+       e.used_cu_hours, e.nightly_cu_hours, e.nightly_cu_hours - e.used_cu_hours AS saved_cu_hours,
+       format('Estimates. A session uses %s CU while open. Nightly means one OPTIMIZE of each table '
+              'in a shared session: the rewrites that we made that day, and %s seconds for each '
+              'other table.',
+              w.session_cu, date_part('epoch', fabric_private.needless_command_time())) AS assumptions
+FROM watched w
+LEFT JOIN used u USING (server_name, day)
+LEFT JOIN rewritten r USING (server_name, day)
+CROSS JOIN LATERAL (
+    SELECT coalesce(u.cu_hours, 0),
+           -- Rewrites that ran side by side are worth no more than their sessions.
+           least(fabric_private.cu_hours(coalesce(r.duration, '0'), w.session_cu),
+                 coalesce(u.cu_hours, 0))
+           + fabric_private.cu_hours(greatest(w.table_count - coalesce(r.table_count, 0), 0)
+                                     * fabric_private.needless_command_time(), w.session_cu)
+) e (used_cu_hours, nightly_cu_hours)
+WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
+
+COMMENT ON VIEW fabric.savings IS
+    'estimated compute used on each of the last 30 days (UTC), against optimizing everything nightly';
+
+GRANT EXECUTE ON FUNCTION fabric_private.needless_command_time TO fabric_reader;

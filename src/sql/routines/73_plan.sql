@@ -1,0 +1,96 @@
+
+/*
+ * plan() and explain() run as their caller, on views that show only the caller's servers.
+ * Their bodies are parsed here, so the caller needs no right to the private schema itself.
+ * Compiling their queries would take far longer than running them.
+ */
+CREATE FUNCTION fabric_private.read_pattern(pattern text)
+RETURNS TABLE (
+    server_name text, schema_part text, schema_is_wild boolean, name_part text, name_is_wild boolean)
+    LANGUAGE c STABLE ROWS 1 AS 'MODULE_PATHNAME', 'pgf_sql_read_pattern';
+
+CREATE VIEW fabric_private.visible_plan WITH (security_barrier) AS
+SELECT * FROM fabric_private.ranked_proposal
+WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
+
+-- The fleet's tables that a pattern means.  An exact spelling wins, as it does in names.
+CREATE FUNCTION fabric_private.tables_like(pattern text) RETURNS SETOF fabric.fleet
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (m.found).*
+    FROM (SELECT f AS found, rank() OVER (
+                 PARTITION BY f.server_name
+                 ORDER BY (p.schema_is_wild OR f.schema_name = p.schema_part)
+                      AND (p.name_is_wild OR f.name = p.name_part) DESC)
+          FROM fabric_private.read_pattern(pattern) p
+          JOIN fabric.fleet f USING (server_name)
+          WHERE fabric_private.matches(lower(f.schema_name), lower(p.schema_part), p.schema_is_wild)
+            AND fabric_private.matches(lower(f.name), lower(p.name_part), p.name_is_wild)) m
+    WHERE m.rank = 1;
+END;
+
+CREATE FUNCTION fabric.plan(pattern text DEFAULT '*.*.*')
+RETURNS TABLE (
+    rank bigint, table_name text, action text, reason text, waiting_for text,
+    files_before bigint, files_after bigint, bytes_to_rewrite bigint,
+    estimated_cu_hours double precision, proposed_at timestamptz)
+LANGUAGE sql STABLE SET jit = off
+BEGIN ATOMIC
+    SELECT r.rank, r.table_name, r.action, r.reason, r.waiting_for, r.file_count,
+           r.file_count - r.files_saved, r.bytes_to_rewrite, r.cu_hours, r.proposed_at
+    FROM fabric_private.visible_plan r
+    WHERE r.table_name IN (SELECT f.table_name FROM fabric_private.tables_like(pattern) f)
+    ORDER BY r.rank;
+END;
+
+COMMENT ON FUNCTION fabric.plan IS 'what the policies will run next, why, and what it waits for';
+
+CREATE FUNCTION fabric.explain(table_name text)
+RETURNS TABLE (table_name text, topic text, at timestamptz, detail text)
+LANGUAGE sql STABLE SET jit = off
+BEGIN ATOMIC
+    WITH subject AS (SELECT * FROM fabric_private.tables_like(explain.table_name))
+    SELECT e.table_name, e.topic, e.at, e.detail
+    FROM (
+        SELECT explain.table_name, 0, 'policy', NULL::timestamptz,
+               'no policy covers a table of that name, so the workers leave it alone'
+        WHERE NOT EXISTS (TABLE subject)
+        UNION ALL
+        SELECT f.table_name, 1, 'policy', p.set_at,
+               format('%s, as %s: %s; %s', p.pattern, p.role_name,
+                      coalesce(nullif(concat_ws(', ', CASE WHEN p.optimize THEN 'optimize' END,
+                                                CASE WHEN p.vacuum THEN 'vacuum' END,
+                                                CASE WHEN p.statistics THEN 'statistics' END), ''),
+                               'watch only'),
+                      p.status)
+        FROM subject f JOIN fabric.policies p ON p.pattern = f.policy
+        UNION ALL
+        SELECT f.table_name, 2, 'last check', f.checked_at, concat_ws(': ', f.status, f.reason)
+        FROM subject f
+        UNION ALL
+        SELECT f.table_name, 3, 'refused', NULL, f.refused FROM subject f WHERE f.refused IS NOT NULL
+        UNION ALL
+        SELECT f.table_name, 3, 'next check', f.next_check_at, NULL FROM subject f
+        UNION ALL
+        SELECT r.table_name, 4, 'planned', r.proposed_at,
+               format('%s, at rank %s: %s', r.action, r.rank,
+                      coalesce(r.waiting_for, 'waiting for a Spark session to be free'))
+        FROM subject JOIN fabric_private.visible_plan r USING (table_name)
+        UNION ALL
+        SELECT a.table_name, 5, 'alert', a.raised_at, a.message
+        FROM subject JOIN fabric.alerts a USING (table_name)
+        WHERE a.resolved_at IS NULL
+        UNION ALL
+        (SELECT j.table_name, 6, format('job %s', j.job_id), j.queued_at,
+                format('%s (%s): %s', j.action, j.reason,
+                       concat_ws(', ', j.state, j.outcome, coalesce(j.error, j.detail)))
+         FROM subject JOIN fabric.jobs j USING (table_name)
+         ORDER BY j.job_id DESC LIMIT 10)
+    ) e (table_name, place, topic, at, detail)
+    ORDER BY e.table_name, e.place, e.at DESC;
+END;
+
+COMMENT ON FUNCTION fabric.explain IS 'why a table was or was not maintained';
+
+GRANT SELECT ON fabric_private.visible_plan TO fabric_reader;
+GRANT EXECUTE ON FUNCTION fabric_private.read_pattern, fabric_private.tables_like TO fabric_reader;

@@ -1,0 +1,62 @@
+
+-- Returns how many of the server's tables are due.
+CREATE FUNCTION fabric_private.make_due(server_name text, everything boolean) RETURNS bigint
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT FROM fabric_private.lakehouse JOIN fabric_private.source s USING (lakehouse_id)
+    WHERE everything AND s.server_name = make_due.server_name FOR NO KEY UPDATE OF lakehouse;
+
+    UPDATE fabric_private.source s SET listing_asked_at = clock_timestamp(), retry_at = NULL
+    WHERE everything AND s.server_name = make_due.server_name;
+
+    UPDATE fabric_private.watch w SET next_check_at = clock_timestamp()
+    WHERE everything AND w.server_name = make_due.server_name AND w.policy_id IS NOT NULL;
+
+    SELECT count(*)
+    FROM fabric_private.pending_check c JOIN fabric_private.source s USING (source_id)
+    WHERE s.server_name = make_due.server_name AND c.due_at <= clock_timestamp();
+END;
+
+CREATE FUNCTION fabric.run_due(everything boolean DEFAULT false) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_run_due';
+
+COMMENT ON FUNCTION fabric.run_due IS 'starts a sweep of the tables that are due, and counts them';
+
+CREATE FUNCTION fabric.pause(server text DEFAULT NULL, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_pause';
+
+COMMENT ON FUNCTION fabric.pause IS 'keeps the jobs of a server, or of all, from starting';
+
+CREATE FUNCTION fabric_private.resume(server_name text) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    DELETE FROM fabric_private.pause p
+    WHERE coalesce(p.server_name = resume.server_name, resume.server_name IS NULL);
+
+    UPDATE fabric_private.track_record SET no_effects = 0, failures = 0
+    WHERE no_effects + failures > 0 AND table_id IN (
+        SELECT w.table_id FROM fabric_private.watch w
+        WHERE coalesce(w.server_name = resume.server_name, true));
+
+    -- A restored copy takes over from its original.
+    DELETE FROM fabric_private.origin
+    WHERE resume.server_name IS NULL
+      AND installation_id NOT IN (SELECT installation_id FROM fabric_private.installation);
+
+    UPDATE fabric_private.activation SET database_oid = d.oid
+    FROM fabric_private.this_database d
+    WHERE resume.server_name IS NULL AND database_oid <> d.oid;
+END;
+
+CREATE FUNCTION fabric.resume(server text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_resume';
+
+COMMENT ON FUNCTION fabric.resume IS 'ends a pause, and lets tables that were backed off try again';
+
+CREATE FUNCTION fabric.set_budget(
+    server text, cu_hours_per_day double precision DEFAULT NULL, max_sessions integer DEFAULT 2,
+    session_cu double precision DEFAULT 8, parallel_jobs integer DEFAULT 8)
+RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_set_budget';
+
+COMMENT ON FUNCTION fabric.set_budget IS 'limits what policies may spend on a server''s capacity';

@@ -1,0 +1,49 @@
+
+-- A server as one role sees it: what the sweeper lists, and what fails as a whole.
+CREATE TABLE fabric_private.source (
+    source_id bigserial PRIMARY KEY,
+    server_name text NOT NULL,
+    role_name text NOT NULL,
+    workspace_id uuid NOT NULL,
+    lakehouse_id uuid NOT NULL,
+    listed_at timestamptz NOT NULL DEFAULT '-infinity',  -- when its latest listing began
+    listing_asked_at timestamptz NOT NULL DEFAULT '-infinity',
+    swept_at timestamptz,
+    listing_error text,  -- some schema could not be listed
+    error text,          -- nothing could be done
+    failures integer NOT NULL DEFAULT 0,
+    retry_at timestamptz,
+    UNIQUE (server_name, role_name, lakehouse_id)
+);
+
+CREATE TABLE fabric_private.policy (
+    policy_id bigserial PRIMARY KEY,
+    source_id bigint NOT NULL,
+    pattern text NOT NULL UNIQUE,
+    schema_part text NOT NULL,
+    schema_is_wild boolean NOT NULL,
+    name_part text NOT NULL,
+    name_is_wild boolean NOT NULL,
+
+    check_every interval NOT NULL,
+    optimize boolean NOT NULL,
+    vacuum boolean NOT NULL,
+    vacuum_every interval NOT NULL,
+    statistics boolean NOT NULL,
+    small_file_bytes bigint,
+    many_files bigint,
+    deleted_share double precision,
+    vorder boolean,
+    zorder_by text[],
+    allowed_from time,
+    allowed_until time,
+    time_zone text NOT NULL,
+    cooldown interval NOT NULL,
+    quiet_for interval NOT NULL,
+    set_at timestamptz NOT NULL DEFAULT now()
+);
+
+SELECT pg_extension_config_dump('fabric_private.source', '');
+SELECT pg_extension_config_dump('fabric_private.source_source_id_seq', '');
+SELECT pg_extension_config_dump('fabric_private.policy', '');
+SELECT pg_extension_config_dump('fabric_private.policy_policy_id_seq', '');

@@ -1,0 +1,91 @@
+
+-- A table that a policy has matched, and what its last check found.
+CREATE TABLE fabric_private.watch (
+    table_id bigint PRIMARY KEY,
+    policy_id bigint,  -- null once it is dropped, or no policy matches it
+    server_name text NOT NULL,
+    table_name text NOT NULL,
+    is_shortcut boolean NOT NULL,
+    watched_since timestamptz NOT NULL DEFAULT now(),
+    retired_at timestamptz,
+
+    next_check_at timestamptz NOT NULL DEFAULT now(),
+    checked_at timestamptz,
+    recorded_at timestamptz,  -- in health_record
+    failures integer NOT NULL DEFAULT 0,
+    log_state text,           -- while the log's listing says the same, the rest holds
+    vacuum_checked_at timestamptz,
+    refusals jsonb NOT NULL DEFAULT '{}',  -- why a kind of work may not be done
+
+    decision text NOT NULL DEFAULT 'unchecked' CHECK (decision IN (
+        'unchecked', 'healthy', 'needs_work', 'skipped', 'missing', 'error')),
+    reason text,
+    written_at timestamptz,
+    anomaly_type integer,
+    anomaly text,
+    snapshot_version bigint,
+    file_count bigint,
+    file_size_bytes bigint,
+    physical_row_count bigint,
+    deleted_row_count bigint,
+    file_size_histogram bigint[]
+) WITH (fillfactor = 50);  -- every sweep rewrites every row
+
+CREATE INDEX watch_of_policy ON fabric_private.watch (policy_id);
+CREATE INDEX watch_by_name ON fabric_private.watch (table_name);
+
+CREATE TABLE fabric_private.health_record (
+    table_id bigint NOT NULL,
+    checked_at timestamptz NOT NULL,
+    snapshot_version bigint,
+    file_count bigint,
+    file_size_bytes bigint,
+    physical_row_count bigint,
+    deleted_row_count bigint,
+    anomaly_type integer
+);
+
+CREATE INDEX health_record_of_table ON fabric_private.health_record (table_id, checked_at);
+CREATE INDEX health_record_by_age ON fabric_private.health_record (checked_at);
+
+-- Each server's totals after the last check of a day, so that no trend has to read the above.
+CREATE TABLE fabric_private.fleet_record (
+    server_name text NOT NULL,
+    recorded_at timestamptz NOT NULL,
+    table_count bigint NOT NULL,
+    file_count bigint,
+    file_size_bytes bigint,
+    physical_row_count bigint,
+    deleted_row_count bigint
+);
+
+CREATE INDEX fleet_record_by_age ON fabric_private.fleet_record (recorded_at);
+
+-- Work that a check found worth doing.  It becomes a job when its turn comes.
+CREATE TABLE fabric_private.proposal (
+    table_id bigint,
+    kind text CHECK (kind IN ('layout', 'statistics', 'vacuum')),
+    action text NOT NULL,
+    options jsonb NOT NULL,
+    conditional boolean NOT NULL,
+    reason text,
+    engine text NOT NULL,
+    time_limit_ms bigint NOT NULL,
+    files_saved bigint,
+    rows_purged bigint,
+    bytes_to_rewrite bigint,
+    bytes_freed bigint,
+    proposed_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (table_id, kind)
+);
+
+SELECT pg_extension_config_dump('fabric_private.watch', '');
+SELECT pg_extension_config_dump('fabric_private.health_record', '');
+SELECT pg_extension_config_dump('fabric_private.fleet_record', '');
+SELECT pg_extension_config_dump('fabric_private.proposal', '');
+
+CREATE TYPE fabric_private.listed_table AS (
+    schema_name text,
+    relation_name text,
+    is_shortcut boolean
+);

@@ -1,0 +1,6 @@
+
+CREATE TABLE fabric_private.heartbeat (
+    worker text PRIMARY KEY,
+    started_at timestamptz NOT NULL,
+    seen_at timestamptz NOT NULL
+);
