@@ -355,6 +355,37 @@ check_readable(PgfTableLog *log, int64 version)
 						  oldest));
 }
 
+static const PgfRecord *
+insert_hold(PgfTableLog *log, int64 table_id, Oid role, const PgfHold *hold,
+			const int64_t *times)
+{
+	return pgf_store_one(
+		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name,"
+		" role_name, needed_by, delta_id, version, as_of, log_expires_at)"
+		" VALUES ($1::bigint, $2, $3, $4, $5, $6, $7::bigint,"
+		" to_timestamp($8::bigint / 1000.0), to_timestamp($9::bigint / 1000))"
+		" ON CONFLICT (table_id, needed_by, role_name, delta_id, version)"
+		" DO UPDATE SET log_expires_at = excluded.log_expires_at"
+		" RETURNING hold_id, log_expires_at, log_expires_soon",
+		pgf_count_argument(table_id), log->table->label, log->table->server->name,
+		GetUserNameFromId(role, false), hold->needed_by, pgf_delta_id(log),
+		pgf_count_argument(hold->version), pgf_count_argument(hold->as_of_ms),
+		pgf_count_argument(log_expiry(log, times, hold->version)));
+}
+
+int64
+pgf_store_hold(PgfTableLog *log, Oid role, const char *needed_by, int64 version)
+{
+	const int64_t *times = commit_times(log);
+	int64 table_id = pgf_table_id(log->table);
+	bool began = pgf_transaction_begin();
+	const PgfRecord *added =
+		insert_hold(log, table_id, role, &(PgfHold){needed_by, version, -1}, times);
+
+	pgf_transaction_end(began);
+	return pgf_field_count(added, "hold_id");
+}
+
 int64
 pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 {
@@ -379,18 +410,8 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 	check_readable(log, version);
 	pgf_secure_clone_sources(log, version);
 
-	added = pgf_store_one(
-		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name,"
-		" role_name, needed_by, delta_id, version, as_of, log_expires_at)"
-		" VALUES ($1::bigint, $2, $3, $4, $5, $6, $7::bigint,"
-		" to_timestamp($8::bigint / 1000.0), to_timestamp($9::bigint / 1000))"
-		" ON CONFLICT (table_id, needed_by, role_name, delta_id, version)"
-		" DO UPDATE SET log_expires_at = excluded.log_expires_at"
-		" RETURNING hold_id, log_expires_at, log_expires_soon",
-		pgf_count_argument(table_id), table->label, table->server->name,
-		GetUserNameFromId(GetUserId(), false), hold->needed_by, pgf_delta_id(log),
-		pgf_count_argument(version), pgf_count_argument(hold->as_of_ms),
-		pgf_count_argument(log_expiry(log, times, version)));
+	added = insert_hold(log, table_id, GetUserId(),
+						&(PgfHold){hold->needed_by, version, hold->as_of_ms}, times);
 
 	if (pgf_field_bool(added, "log_expires_soon"))
 		ereport(WARNING,

@@ -21,6 +21,14 @@ typedef struct PgfHold
 extern int64 pgf_add_hold(const PgfTable *table, const PgfHold *hold);
 
 /*
+ * Holds a version on behalf of the table's running job, and returns the hold's id.  It
+ * refuses nothing, so that a damaged table keeps what it still has.  Repeating the call
+ * gives the same hold.  Needs no transaction.
+ */
+extern int64 pgf_store_hold(PgfTableLog *log, Oid role, const char *needed_by,
+							int64 version);
+
+/*
  * Brings holds.log_expires_at up to date for this table, whose log retention may have
  * changed.  Needs no transaction.
  */
