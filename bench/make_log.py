@@ -7,7 +7,7 @@ commits after it. Earlier commits are absent, as after log cleanup. With
 
 The true facts are printed as JSON and written to OUT/../NAME.expected.json.
 The same arguments (including --seed and --now) give the same table. Data and
-deletion vector files exist only with --touch, and are empty.
+deletion vector files exist only with --touch, and are sparse.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ DAY_MS = 86_400_000
 RETENTION_MS = 7 * DAY_MS
 CHECKPOINT_VERSION = 10
 ROW_GROUP_ROWS = 150_000  # About 128 MiB before compression.
+VECTOR_FRAME_BYTES = 9  # The file's version, and the bitmap's length and checksum.
 BUCKET_BOUNDS = (MIB, 16 * MIB, 128 * MIB, 1024 * MIB)
 Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 
@@ -98,6 +99,10 @@ class DeletionVector:
     def file_name(self) -> str:
         return f"deletion_vector_{self.file_id}.bin"
 
+    @property
+    def size(self) -> int:
+        return 32 + 2 * self.cardinality
+
     def descriptor(self) -> Action:
         encoded = "".join(
             Z85[word // 85**power % 85]
@@ -106,7 +111,7 @@ class DeletionVector:
         )
         return {
             "storageType": "u", "pathOrInlineDv": encoded, "offset": 1,
-            "sizeInBytes": 32 + 2 * self.cardinality, "cardinality": self.cardinality,
+            "sizeInBytes": self.size, "cardinality": self.cardinality,
         }  # fmt: skip
 
 
@@ -119,9 +124,12 @@ class DataFile:
     written_ms: int
     vector: DeletionVector | None = None
 
-    def stored_paths(self) -> list[str]:
-        """Return the files in storage that this logical file refers to."""
-        return [self.path, self.vector.file_name] if self.vector else [self.path]
+    def stored_paths(self) -> dict[str, int]:
+        """Return the files in storage that this logical file refers to, with their sizes."""
+        sizes = {self.path: self.size}
+        if self.vector:
+            sizes[self.vector.file_name] = self.vector.size + VECTOR_FRAME_BYTES
+        return sizes
 
 
 class Table:
@@ -261,6 +269,14 @@ def set_mtime(path: Path, at_ms: int) -> None:
     os.utime(path, ns=(at_ms * 1_000_000, at_ms * 1_000_000))
 
 
+def write_sparse(path: Path, size: int) -> None:
+    """Give a file a size without using disk space. One that has it already is left alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        if file.tell() != size:
+            file.truncate(size)
+
+
 def write_commit(log: Path, version: int, at_ms: int, actions: Iterable[Action]) -> None:
     info: Action = {
         "timestamp": at_ms, "operation": "MERGE" if version else "WRITE",
@@ -293,7 +309,7 @@ def write_checkpoint(log: Path, table: Table) -> None:
 
 
 def touch_files(root: Path, table: Table) -> dict[str, Any]:
-    """Create empty files, and count those that a default full VACUUM would delete."""
+    """Create sparse files, and count those that a default full VACUUM would delete."""
     cutoff_ms = table.options.now * 1000 - RETENTION_MS
     orphan_count = max(2, int(table.options.files * table.options.orphan_ratio))
     orphans = [table.new_file(table.days_ago(1 if n % 5 == 0 else 30)) for n in range(orphan_count)]
@@ -305,11 +321,10 @@ def touch_files(root: Path, table: Table) -> dict[str, Any]:
         for file in table.live + removed + orphans
         for path in file.stored_paths()
     }
-    for folder in {(root / path).parent for path in mtimes}:
-        folder.mkdir(exist_ok=True)
-    for path, at_ms in mtimes.items():
-        (root / path).touch()
-        set_mtime(root / path, at_ms)
+    for file in table.live + removed + orphans:
+        for path, size in file.stored_paths().items():
+            write_sparse(root / path, size)
+            set_mtime(root / path, mtimes[path])
     doomed = {path for path, at_ms in mtimes.items() if at_ms < cutoff_ms} - protected
     old_orphans = doomed & {file.path for file in orphans}
     vector_count = sum(path.endswith(".bin") for path in doomed)
@@ -365,7 +380,7 @@ def parse_arguments(argv: list[str] | None = None) -> argparse.Namespace:
     add("--tombstone-ratio", type=float, default=0.05, help="tombstones per initial file")
     add("--orphan-ratio", type=float, default=0.01, help="orphans per initial file (--touch)")
     add("--no-checkpoint", action="store_true")
-    add("--touch", action="store_true", help="create empty live, removed and orphaned files")
+    add("--touch", action="store_true", help="create sparse live, removed and orphaned files")
     add("--seed", type=int, default=1)
     add("--now", type=int, default=int(time.time()), help="Unix time that ages count back from")
     options = parser.parse_args(argv)

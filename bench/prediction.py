@@ -4,6 +4,7 @@ import shutil
 import time
 from pathlib import Path
 
+from bench import make_log
 from bench.delta_log import CASES, DATABASE, memory_mib
 from support.cluster import Cluster
 from support.folders import public_folder
@@ -35,7 +36,8 @@ def main() -> None:
     with Cluster() as cluster:
         cluster.create_database(DATABASE)
         for case in (case for case in CASES if case.tables == 1):
-            case.copy_to(folder)
+            arguments = [str(folder / "t0"), *case.arguments.split(), "--touch"]
+            make_log.build(make_log.parse_arguments(arguments))
             cells = [measure(cluster, call, folder / "t0") for call in CALLS.values()]
             print(f"{case.label:>16}" + "".join(f"{cell:>18}" for cell in cells), flush=True)
             shutil.rmtree(folder)

@@ -24,7 +24,31 @@ BEGIN
     EXECUTE format('COPY (SELECT WHERE false) TO PROGRAM %L', 'rm -rf ' || pg_temp.quoted_path(''));
 END $$;
 
+-- Gives each add a sparse file of its size, and one for its deletion vector.  A file too large
+-- for any disk, or outside the table, is left out.
+CREATE FUNCTION pg_temp.store_files(name text, actions jsonb[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format(
+        $copy$COPY (
+            WITH added AS (SELECT action -> 'add' AS file FROM unnest(%L::jsonb[]) action)
+            SELECT format('%%s %%s', size, string_agg(format('"%%s"', path), ' '))
+            FROM (SELECT file ->> 'size', replace(file ->> 'path', '%%20', ' ') FROM added
+                  UNION
+                  SELECT '43', 'deletion_vector_00000000-0000-0000-0000-000000000000.bin'
+                  FROM added WHERE file #>> '{deletionVector,storageType}' = 'u') f (size, path)
+            WHERE length(size) <= 13 AND size !~ '^-' AND path !~ '^/|:/|[.][.]|["\n]'
+            GROUP BY size, abs(hashtext(path)) %% 16
+        ) TO PROGRAM %L (FORMAT csv, QUOTE %L, DELIMITER %L)$copy$,
+        actions,
+        format($sh$mkdir -p %1$s && cd %1$s && xargs -r -L 1 sh -c '
+                   for f; do case $f in */*) mkdir -p "${f%%/*}";; esac; done
+                   truncate -s "$0" -- "$@"'$sh$, pg_temp.quoted_path(name)),
+        chr(1), chr(2));
+END $$;
+
 CREATE PROCEDURE pg_temp.commit(name text, version bigint, actions jsonb[]) LANGUAGE sql AS $$
+    SELECT pg_temp.store_files(name, actions);
     SELECT pg_temp.write_file(name || '/_delta_log', lpad(version::text, 20, '0') || '.json',
                               actions::text[])
 $$;

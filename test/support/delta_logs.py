@@ -3,16 +3,19 @@
 import json
 import random
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+from uuid import UUID
 
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench.make_log import Action, checkpoint_schema
+from bench.make_log import Action, checkpoint_schema, write_sparse
 from emulator.health_procedure import DataFile
 from support.cluster import Connection, rows
 
@@ -115,8 +118,17 @@ def random_state(count: int, seed: int = 1) -> list[Action]:
     return actions
 
 
+def store_files(table_folder: Path, actions: Iterable[Action]) -> None:
+    """Give each add a sparse file of its size, unless it is malformed or leaves the table."""
+    for action in actions:
+        with suppress(KeyError, TypeError, ValueError, OverflowError, OSError):
+            name = unquote(action["add"]["path"])
+            if not name.startswith("/") and ":/" not in name and ".." not in name:
+                write_sparse(table_folder / name, action["add"]["size"])
+
+
 class Log:
-    """The _delta_log of a new table in `folder`."""
+    """The _delta_log of a new table in `folder`, with sparse data files beside it."""
 
     def __init__(self, folder: Path) -> None:
         self.table = str(folder)
@@ -127,6 +139,8 @@ class Log:
         return self.folder / f"{version:020d}.{suffix}"
 
     def commit(self, version: int, actions: Iterable[Action], suffix: str = "json") -> Path:
+        actions = list(actions)
+        store_files(self.folder.parent, actions)
         path = self.path(version, suffix)
         path.write_text("".join(json.dumps(a, separators=(",", ":")) + "\n" for a in actions))
         return path
@@ -145,6 +159,7 @@ class Log:
     ) -> Path:
         """Write a Parquet checkpoint, with `columns` replacing or joining the usual ones."""
         types = {field.name: field.type for field in checkpoint_schema()} | (columns or {})
+        store_files(self.folder.parent, actions)
         path = self.path(version, suffix)
         table = pa.Table.from_pylist(actions, pa.schema(types))
         pq.write_table(table, path, store_schema=False, **options)
@@ -182,7 +197,7 @@ def refusal(connection: Connection, table: Path | str) -> psycopg.Error:
 
 
 def write_commit(table_folder: Path, files: Iterable[DataFile], version: int = 0) -> None:
-    """Add files to a table's log. The files themselves are not written."""
+    """Add files to a table's log. The files themselves are sparse."""
     column = {"name": "id", "type": "long", "nullable": True, "metadata": {}}
     table = {
         "id": "7d0f3c4e-51b2-4a0c-9d55-2f6f1d3a8b10",
@@ -207,12 +222,14 @@ def write_commit(table_folder: Path, files: Iterable[DataFile], version: int = 0
             "stats": None if file.rows is None else json.dumps({"numRecords": file.rows}),
         }
         if file.deleted_rows:
-            vector = {"storageType": "u", "pathOrInlineDv": f"{number:020}", "offset": 1}
+            vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1}
             file_action["deletionVector"] = vector | {
                 "sizeInBytes": 34,
                 "cardinality": file.deleted_rows,
             }
+            write_sparse(table_folder / f"deletion_vector_{UUID(int=0)}.bin", 43)
         actions.append({"add": file_action})
+    store_files(table_folder, actions)
     log = table_folder / "_delta_log"
     log.mkdir(parents=True, exist_ok=True)
     (log / f"{version:020}.json").write_text("".join(json.dumps(a) + "\n" for a in actions))

@@ -9,7 +9,7 @@ from support.waiting import wait_for
 
 
 def make_table(lakehouse: Lakehouse, name: str, files: int = 1, schema: str = "dbo") -> Log:
-    """A log with no data files behind it. From eight files on, they are too small."""
+    """A log with sparse data files behind it. From eight files on, they are too small."""
     log = Log(lakehouse.table_folder(name, schema))
     log.create(*(add(f"part-{number}.parquet", 100_000, 5_000) for number in range(files)))
     return log
