@@ -44,6 +44,9 @@ typedef struct PgfVerdict
 	/* If set, the job has failed for this reason, whatever the engine says. */
 	const char *failure;
 
+	/* Work that is left undone.  That is a failure if the engine reports success. */
+	const char *unfinished;
+
 	/* Jobs to queue when this one is recorded as succeeded: a list of PgfRequest. */
 	List *next;
 } PgfVerdict;
@@ -67,6 +70,12 @@ struct PgfAction
 
 	/* Asked at each poll of an active command: is it to be cancelled?  May be NULL. */
 	bool (*must_stop)(const PgfJob *job);
+
+	/*
+	 * Asked in the transaction that commits the intent: does prepare()'s check still
+	 * hold?  If not, the job is checked again.  Must not ask Fabric.  May be NULL.
+	 */
+	bool (*is_still_safe)(const PgfCommand *command);
 };
 
 /* Each action is declared here and listed in action.c. */
