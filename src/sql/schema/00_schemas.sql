@@ -29,6 +29,18 @@ BEGIN
     FOREACH role_name IN ARRAY '{fabric_reader, fabric_maintainer, fabric_admin}'::name[] LOOP
         IF to_regrole(role_name) IS NULL THEN
             EXECUTE format('CREATE ROLE %I NOLOGIN', role_name);
+        ELSIF (SELECT rolcanlogin OR rolsuper OR rolcreaterole OR rolcreatedb OR rolreplication
+                      OR rolbypassrls
+               FROM pg_roles WHERE rolname = role_name)
+        THEN
+            -- Ours have no attribute, so this is someone else's.
+            RAISE duplicate_object USING
+                MESSAGE = format('role "%s" already exists, and can log in or has other attributes',
+                                 role_name),
+                DETAIL = 'pg_fabric grants its functions to a role of that name.',
+                HINT = format('Rename the role or, if it is meant for pg_fabric, run ALTER ROLE %I '
+                              'NOLOGIN NOSUPERUSER NOCREATEROLE NOCREATEDB NOREPLICATION '
+                              'NOBYPASSRLS.', role_name);
         END IF;
     END LOOP;
 
