@@ -306,3 +306,15 @@ def test_reason_for_a_slow_start_is_shown(fabric, lakehouse, sales, no_jvm):
 
     fabric.livy.script.hold_start = False
     assert job_in_state(sales, job_id, "succeeded")["pool_fallback"] == reason
+
+
+@pytest.mark.parametrize("function", ["optimize", "maybe_optimize"])
+def test_request_is_no_duplicate_of_another_engines_job(lakehouse, sales, function):
+    make_table(lakehouse, "Small", 20)
+    sales.execute("SELECT fabric.pause()")
+    request = f"SELECT decision FROM fabric.{function}('Small')"
+    assert [scalar(sales, request) for _ in range(2)] == ["queued", "already_queued"]
+    sales.execute("ALTER SERVER sales OPTIONS (ADD engine 'maintenance_job')")
+    assert [scalar(sales, request) for _ in range(2)] == ["queued", "already_queued"]
+    engines = scalar(sales, "SELECT array_agg(engine ORDER BY job_id) FROM fabric.jobs")
+    assert engines == ["livy", "maintenance_job"]

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/numeric.h"
@@ -28,22 +26,6 @@ vorder_argument(FunctionCallInfo fcinfo, int position)
 	if (PG_ARGISNULL(position))
 		return PGF_VORDER_KEEP;
 	return PG_GETARG_BOOL(position) ? PGF_VORDER_ON : PGF_VORDER_OFF;
-}
-
-static List *
-zorder_argument(FunctionCallInfo fcinfo, int position)
-{
-	List *names = NIL;
-	Datum *elements;
-	int count = 0;
-
-	/* This refuses a null element. */
-	if (!PG_ARGISNULL(position))
-		deconstruct_array(PG_GETARG_ARRAYTYPE_P(position), TEXTOID, -1, false,
-						  TYPALIGN_INT, &elements, NULL, &count);
-	for (int i = 0; i < count; i++)
-		names = lappend(names, TextDatumGetCString(elements[i]));
-	return names;
 }
 
 /* Numbers become strings, since json-c would clip one that needs over 64 bits. */
@@ -87,7 +69,7 @@ static PgfRemedyOptions
 optimize_arguments(FunctionCallInfo fcinfo)
 {
 	return (PgfRemedyOptions){.vorder = vorder_argument(fcinfo, 1),
-							  .zorder_by = zorder_argument(fcinfo, 2),
+							  .zorder_by = pgf_text_list(fcinfo, 2),
 							  .partitions = partitions_argument(fcinfo, 3)};
 }
 
@@ -123,7 +105,10 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 									   -1);
 
 		/* Another session may have decided meanwhile, and on a different version. */
-		pgf_lock_table(table);
+		if (!pgf_try_lock_table(table))
+			return pgf_return_decision(
+				fcinfo, "skipped",
+				"another open transaction is asking for work on this table", -1);
 		live = pgf_live_compaction(table);
 		if (live < 0)
 			return pgf_return_queued(fcinfo, decision.request);

@@ -52,6 +52,21 @@ pgf_required_bool(FunctionCallInfo fcinfo, int position, const char *name)
 	return PG_GETARG_BOOL(position);
 }
 
+List *
+pgf_text_list(FunctionCallInfo fcinfo, int position)
+{
+	List *strings = NIL;
+	Datum *elements;
+	int count = 0;
+
+	if (!PG_ARGISNULL(position))
+		deconstruct_array(PG_GETARG_ARRAYTYPE_P(position), TEXTOID, -1, false,
+						  TYPALIGN_INT, &elements, NULL, &count);
+	for (int i = 0; i < count; i++)
+		strings = lappend(strings, TextDatumGetCString(elements[i]));
+	return strings;
+}
+
 int64
 pgf_interval_ms(Datum interval)
 {

@@ -6,6 +6,7 @@
 #define PGF_ROWS_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 
 #include "common/compat.h"
 
@@ -17,6 +18,9 @@ extern void pgf_require_argument(FunctionCallInfo fcinfo, int position,
 								 const char *name);
 extern char *pgf_required_text(FunctionCallInfo fcinfo, int position, const char *name);
 extern bool pgf_required_bool(FunctionCallInfo fcinfo, int position, const char *name);
+
+/* The strings of a text[] argument; NIL if it is null.  Refuses a null element. */
+extern List *pgf_text_list(FunctionCallInfo fcinfo, int position);
 
 /* An interval in milliseconds, within a thousand years either way. */
 extern int64 pgf_interval_ms(Datum interval);

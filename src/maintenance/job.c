@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 
@@ -20,13 +21,29 @@ pgf_lock_table(const PgfTable *table)
 
 	return pgf_field_count(
 		pgf_store_one(
-			"INSERT INTO fabric_private.lake_table AS t"
-			" (workspace_id, lakehouse_id, schema_name, relation_name)"
-			" VALUES ($1::uuid, $2::uuid, $3, $4)"
-			" ON CONFLICT (workspace_id, lakehouse_id, schema_name, relation_name)"
-			" DO UPDATE SET revision = t.revision + 1 RETURNING table_id",
+			"SELECT fabric_private.lock_table($1::uuid, $2::uuid, $3, $4) AS table_id",
 			lakehouse->workspace_id, lakehouse->id, table->schema, table->name),
 		"table_id");
+}
+
+bool
+pgf_try_lock_table(const PgfTable *table)
+{
+	/* Detecting a deadlock takes a second, and the same one would recur at each table.
+	 */
+	static FullTransactionId deadlocked;
+	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
+	bool may_wait = !FullTransactionIdEquals(deadlocked, GetTopFullTransactionId());
+	const PgfRecord *lock =
+		pgf_store_one("SELECT fabric_private.try_lock_table($1::uuid, $2::uuid, $3, "
+					  "$4, $5::boolean) AS table_id",
+					  lakehouse->workspace_id, lakehouse->id, table->schema,
+					  table->name, pgf_bool_argument(may_wait));
+
+	if (pgf_field(lock, "table_id") != NULL)
+		return true;
+	deadlocked = GetTopFullTransactionId();
+	return false;
 }
 
 int64
@@ -48,8 +65,9 @@ pgf_live_compaction(const PgfTable *table)
 	return pgf_field_count(
 		pgf_store_one("SELECT min(job_id) AS job_id FROM fabric_private.job"
 					  " WHERE table_id = $1::bigint AND finished_at IS NULL"
-					  " AND action IN ('optimize', 'purge') AND NOT cancel_requested",
-					  pgf_count_argument(pgf_table_id(table))),
+					  " AND action IN ('optimize', 'purge') AND NOT cancel_requested"
+					  " AND engine = $2",
+					  pgf_count_argument(pgf_table_id(table)), table->server->engine),
 		"job_id");
 }
 

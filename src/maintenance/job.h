@@ -80,7 +80,7 @@ extern void pgf_check_same_lakehouse(const PgfServer *server, const PgfRecord *r
  */
 extern PgfTicket pgf_enqueue(const PgfRequest *request);
 
-/* The id of a compaction of this table that is queued or under way, or -1. */
+/* The id of a compaction that its server's engine has queued or under way, or -1. */
 extern int64 pgf_live_compaction(const PgfTable *table);
 
 /*
@@ -88,6 +88,10 @@ extern int64 pgf_live_compaction(const PgfTable *table);
  * submitted meanwhile, and one that was being checked is checked again afterwards.
  */
 extern int64 pgf_lock_table(const PgfTable *table);
+
+/* For work that can be left to the lock's holder: false where waiting would deadlock.
+ */
+extern bool pgf_try_lock_table(const PgfTable *table);
 
 /* The id without a lock or a write; -1 if nothing was ever stored about the table. */
 extern int64 pgf_table_id(const PgfTable *table);

@@ -21,3 +21,36 @@ CREATE FUNCTION fabric_private.ms_from_now(milliseconds bigint) RETURNS timestam
 CREATE FUNCTION fabric_private.ms_until(moment timestamptz) RETURNS bigint
     LANGUAGE sql STRICT
     RETURN greatest(ceil(extract(epoch FROM moment - clock_timestamp()) * 1000), 0)::bigint;
+
+-- Locks a table until the transaction ends, and returns its id.
+CREATE FUNCTION fabric_private.lock_table(
+    workspace uuid, lakehouse uuid, schema_name text, relation_name text) RETURNS bigint
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO fabric_private.lake_table AS t (workspace_id, lakehouse_id, schema_name, relation_name)
+    VALUES (workspace, lakehouse, lock_table.schema_name, lock_table.relation_name)
+    ON CONFLICT (workspace_id, lakehouse_id, schema_name, relation_name)
+    DO UPDATE SET revision = t.revision + 1
+    RETURNING table_id;
+END;
+
+-- The same, but null if the lock's holder is waiting for us; or, unless may_wait, has it at all.
+CREATE FUNCTION fabric_private.try_lock_table(
+    workspace uuid, lakehouse uuid, schema_name text, relation_name text, may_wait boolean)
+RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT may_wait THEN
+        SET LOCAL lock_timeout = '50ms';  -- long enough for a worker to let go
+    END IF;
+    RETURN fabric_private.lock_table(workspace, lakehouse, schema_name, relation_name);
+EXCEPTION
+    WHEN deadlock_detected THEN
+        RETURN NULL;
+    WHEN lock_not_available THEN
+        IF may_wait THEN
+            RAISE;  -- the caller's own lock_timeout
+        END IF;
+        RETURN NULL;
+END
+$$;

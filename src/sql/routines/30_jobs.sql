@@ -34,7 +34,7 @@ BEGIN
     FROM fabric_private.job j
     WHERE j.table_id = enqueue.table_id AND j.finished_at IS NULL
       AND j.submitted_at IS NULL
-      AND j.action = enqueue.action AND j.options = enqueue.options
+      AND (j.engine, j.action, j.options) = (enqueue.engine, enqueue.action, enqueue.options)
       AND (j.role_name = enqueue.role_name
            OR NOT j.by_policy AND (enqueue.conditional OR NOT j.conditional))
       AND NOT EXISTS (
