@@ -24,6 +24,8 @@ OTHER_CALLS = [
     "add_hold('t', 'bench')",
     "release_hold('other0', 'bench')",
     "set_policy('*.*.*')",
+    "reset_policy('*.*.*', 'cooldown')",
+    "reset_budget('sales', 'max_sessions')",
     "drop_policy('*.*.*')",
     "run_due(true)",
     "cancel(1)",

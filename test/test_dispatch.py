@@ -244,7 +244,7 @@ def test_changes_of_policy_raise_no_alert(fabric, lakehouse, sales, no_jvm):
     make_table(lakehouse, "Small", 20)
     for number in (1, 2, 3):
         fabric.livy.script.hold_start = True
-        set_policy(sales)
+        set_policy(sales, ", quiet_for => '0'")
         job_id = jobs(sales, number)[-1]["job_id"]
         set_policy(sales, ", quiet_for => '1 day'")
         fabric.livy.script.hold_start = False

@@ -257,6 +257,7 @@ def test_thresholds_of_a_policy_replace_the_endpoints_verdict(fabric, lakehouse,
         sales.execute(f"SELECT fabric.set_policy('Small', optimize => false, {setting})")
         sweep(sales)
         assert fleet(sales) == {"Small": status}
+        sales.execute("SELECT fabric.drop_policy('Small')")
     assert fabric.sql.batches == []
 
 

@@ -26,8 +26,8 @@ ROUTINES = {
         vacuum_dry_run vacuum_summary wait doctor report""",
     "fabric_maintainer": """add_hold analyze_table attach_workspace cancel drop_policy
         maybe_optimize optimize purge_deleted_rows recompute_statistics release_hold run_due
-        set_policy set_retention set_statistics vacuum write_checkpoint""",
-    "fabric_admin": "pause resume set_budget",
+        reset_policy set_policy set_retention set_statistics vacuum write_checkpoint""",
+    "fabric_admin": "pause reset_budget resume set_budget",
     "superuser": "fdw_handler fdw_validator",
 }
 LEAST_ROLE = {name: role for role, names in ROUTINES.items() for name in names.split()}
@@ -43,6 +43,7 @@ ARGUMENTS = {
     "retention": "30 days",
     "collect": "true",
 }
+SETTINGS = {"reset_policy": "cooldown", "reset_budget": "max_sessions"}
 
 # Objects that raise an error if anything of ours resolves a name through the caller's path.
 TRAPS = r"""
@@ -106,6 +107,8 @@ def calls(connection, arguments=ARGUMENTS):
         given = ", ".join(f"{n} => '{arguments[n]}'" for n in each["names"] or [] if n in arguments)
         if name == "fdw_validator":
             given = "'{}', 0"
+        if name in SETTINGS:
+            given += f", VARIADIC settings => '{{{SETTINGS[name]}}}'"
         verb = "CALL" if each["prokind"] == "p" else "SELECT"
         yield f"{verb} fabric.{name}({given})", LEAST_ROLE[name]
     views = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'fabric'::regnamespace"

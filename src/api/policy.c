@@ -1,6 +1,7 @@
 /*
  * policy.c
- *	  set_policy and drop_policy, and what the SQL of policies needs from C.
+ *	  set_policy, reset_policy and drop_policy, and what the SQL of policies needs from
+ *C.
  */
 #include "postgres.h"
 
@@ -13,14 +14,17 @@
 #include "api/rows.h"
 #include "common/text.h"
 #include "fabric/discovery.h"
+#include "fabric/json_writer.h"
 #include "fabric/match.h"
 #include "fabric/onelake.h"
+#include "fabric/options.h"
 #include "fabric/quote.h"
 #include "maintenance/listing.h"
 #include "maintenance/pattern.h"
 #include "maintenance/worker.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_set_policy);
+PG_FUNCTION_INFO_V1(pgf_sql_reset_policy);
 PG_FUNCTION_INFO_V1(pgf_sql_drop_policy);
 PG_FUNCTION_INFO_V1(pgf_sql_read_pattern);
 PG_FUNCTION_INFO_V1(pgf_sql_name_part);
@@ -86,7 +90,6 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
 	const char *source_id;
 
-	pgf_note_lakehouse(server, listing->capacity_id);
 	source_id =
 		pgf_field(pgf_store_one("INSERT INTO fabric_private.source"
 								" (server_name, role_name, workspace_id, lakehouse_id)"
@@ -107,36 +110,79 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 	pgf_record_listing(source_id, listing);
 }
 
-Datum
-pgf_sql_set_policy(PG_FUNCTION_ARGS)
+/* The policies on the servers that the current user may see. */
+static List *
+visible_policies(void)
 {
-	const char *text = pgf_required_text(fcinfo, 0, "pattern");
-	const char *fields;
+	List *policies = pgf_store("SELECT pattern, server_name FROM fabric_private.policy"
+							   " JOIN fabric_private.source USING (source_id)");
+	ListCell *cell;
+
+	foreach (cell, policies)
+		if (!pgf_may_see_server(pgf_field(lfirst(cell), "server_name")))
+			policies = foreach_delete_current(policies, cell);
+	return policies;
+}
+
+static bool
+policy_exists(const PgfPattern *pattern, const PgfServer *server)
+{
+	return pgf_store("SELECT FROM fabric_private.policy WHERE pattern = $1",
+					 pgf_pattern_text(server->name, pattern)) != NIL;
+}
+
+pg_noreturn static void
+no_such_policy(const char *text)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("there is no policy \"%s\"", text),
+		errhint("%s", pgf_suggest_names(text, column_of(visible_policies(), "pattern"),
+										"fabric.policies lists them.")));
+}
+
+/*
+ * Changes the settings in "fields" for each server that the pattern names, and returns
+ * how many tables match.  With a wild server, one without such a table gets the policy
+ * too, for the tables that it may have later.
+ */
+static int64
+change_policies(const char *text, const char *fields, bool must_exist)
+{
+	PgfPattern pattern = pgf_parse_pattern(text);
 	const char *unlisted = NULL;
-	PgfPattern pattern;
+	List *listings = NIL;
+	bool has_stored = false;
 	int64 total = 0;
 	ListCell *cell;
 
-	pgf_prevent_if_read_only(fcinfo);
-	pgf_require_argument(fcinfo, 1, "fields");
-	fields = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
-	pattern = pgf_parse_pattern(text);
-
-	/*
-	 * With a wild server, each gets the policy, for the tables that it may have later.
-	 */
+	/* Listing takes time, so it is done before anything is locked. */
 	foreach (cell, pattern.servers)
 	{
-		PgfListing listing =
-			pgf_list_lakehouse(pgf_server_load(lfirst_oid(cell), GetUserId()));
-		PgfPattern fitted = pattern;
+		PgfListing *listing = palloc(sizeof(PgfListing));
 
-		total += fit_pattern(&fitted, &listing);
-		store_policy(&fitted, &listing, fields);
-		unlisted = listing.error ? listing.error : unlisted;
+		*listing = pgf_list_lakehouse(pgf_server_load(lfirst_oid(cell), GetUserId()));
+		listings = lappend(listings, listing);
+	}
+	pgf_lock_lakehouses(NIL, listings);
+
+	foreach (cell, listings)
+	{
+		const PgfListing *listing = lfirst(cell);
+		PgfPattern fitted = pattern;
+		int64 matches = fit_pattern(&fitted, listing);
+
+		if (must_exist && !policy_exists(&fitted, listing->server))
+			continue;
+		store_policy(&fitted, listing, fields);
+		has_stored = true;
+		total += matches;
+		unlisted = listing->error ? listing->error : unlisted;
 	}
 
-	if (total == 0)
+	if (must_exist && !has_stored)
+		no_such_policy(text);
+	if (!must_exist && total == 0)
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 			errmsg("no table matches \"%s\"", text),
@@ -144,35 +190,83 @@ pgf_sql_set_policy(PG_FUNCTION_ARGS)
 			errhint("A pattern is [server.][schema.]table, so all of a server's tables "
 					"are server.*.*, and fabric.tables() lists them."));
 	pgf_wake_at_commit(PGF_SWEEPER);
+	return total;
+}
+
+/* '1' is one second, which whoever meant an hour would not otherwise find out. */
+static void
+mention_short_periods(const char *fields)
+{
+	ListCell *cell;
+
+	foreach (
+		cell,
+		pgf_store("SELECT name, trim_scale(extract(epoch FROM period)) AS seconds"
+				  " FROM unnest('{check_every, cooldown, quiet_for}'::text[]) name,"
+				  " CAST($1::jsonb ->> name AS interval) period"
+				  " WHERE period > '0' AND period < '1 minute'",
+				  fields))
+	{
+		const char *seconds = pgf_field(lfirst(cell), "seconds");
+
+		ereport(NOTICE,
+				errmsg("%s is %s second%s", pgf_field(lfirst(cell), "name"), seconds,
+					   strcmp(seconds, "1") == 0 ? "" : "s"),
+				errhint("A number without a unit means seconds."));
+	}
+}
+
+Datum
+pgf_sql_set_policy(PG_FUNCTION_ARGS)
+{
+	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	const char *fields;
+	int64 total;
+
+	pgf_prevent_if_read_only(fcinfo);
+	pgf_require_argument(fcinfo, 1, "fields");
+	fields = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
+	total = change_policies(text, fields, false);
+	mention_short_periods(fields);
 	PG_RETURN_INT64(total);
 }
 
-/* The patterns of the policies that the current user may drop. */
-static List *
-droppable_patterns(void)
+Datum
+pgf_sql_reset_policy(PG_FUNCTION_ARGS)
 {
-	List *patterns = NIL;
+	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	PgfJsonWriter fields = {0};
+	const char **names;
+	List *known;
 	ListCell *cell;
 
-	foreach (cell, pgf_store("SELECT pattern, server_name FROM fabric_private.policy"
-							 " JOIN fabric_private.source USING (source_id)"))
-		if (pgf_may_see_server(pgf_field(lfirst(cell), "server_name")))
-			patterns = lappend(patterns,
-							   unconstify(char *, pgf_field(lfirst(cell), "pattern")));
-	return patterns;
+	pgf_prevent_if_read_only(fcinfo);
+	known = pgf_store("SELECT jsonb_object_keys(fabric_private.policy_defaults()) AS "
+					  "name ORDER BY 1");
+	names = palloc0((list_length(known) + 1) * sizeof(char *));
+	foreach (cell, known)
+		names[foreach_current_index(cell)] = pgf_field(lfirst(cell), "name");
+
+	pgf_require_argument(fcinfo, 1, "settings");
+	foreach (cell, pgf_text_list(fcinfo, 1))
+		pgf_write_json(
+			&fields, names[pgf_parse_choice("settings", lfirst(cell), names)], "null");
+	PG_RETURN_INT64(change_policies(text, pgf_written_object(&fields), true));
 }
 
 Datum
 pgf_sql_drop_policy(PG_FUNCTION_ARGS)
 {
 	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	List *policies;
 	List *patterns;
 	List *meant = list_make1(pgf_trim(text));
-	int64 dropped = 0;
+	List *dropped = NIL;
 	ListCell *cell;
 
 	pgf_prevent_if_read_only(fcinfo);
-	patterns = droppable_patterns();
+	policies = visible_policies();
+	patterns = column_of(policies, "pattern");
 
 	/* A pattern as the view shows it works even if its server is gone. */
 	if (pgf_match_name("policy", linitial(meant), patterns) < 0)
@@ -190,20 +284,18 @@ pgf_sql_drop_policy(PG_FUNCTION_ARGS)
 	{
 		int position = pgf_match_name("policy", lfirst(cell), patterns);
 
-		if (position < 0)
-			continue;
-		pgf_store("SELECT fabric_private.remove_policy($1)",
-				  list_nth(patterns, position));
-		dropped++;
+		if (position >= 0)
+			dropped = lappend(dropped, list_nth(policies, position));
 	}
+	if (dropped == NIL)
+		no_such_policy(text);
 
-	if (dropped == 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("there is no policy \"%s\"", text),
-				errhint("%s", pgf_suggest_names(text, patterns,
-												"fabric.policies lists them.")));
+	pgf_lock_lakehouses(column_of(dropped, "server_name"), NIL);
+	foreach (cell, dropped)
+		pgf_store("SELECT fabric_private.remove_policy($1)",
+				  pgf_field(lfirst(cell), "pattern"));
 	pgf_wake_at_commit(PGF_SWEEPER);
-	PG_RETURN_INT64(dropped);
+	PG_RETURN_INT64(list_length(dropped));
 }
 
 Datum

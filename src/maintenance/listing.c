@@ -10,6 +10,7 @@
 #include "fabric/discovery.h"
 #include "fabric/json_writer.h"
 #include "fabric/onelake.h"
+#include "fabric/quote.h"
 #include "fabric/sql_endpoint.h"
 #include "maintenance/listing.h"
 #include "maintenance/store.h"
@@ -68,10 +69,35 @@ pgf_list_lakehouse(const PgfServer *server)
 }
 
 void
-pgf_note_lakehouse(const PgfServer *server, const char *capacity_id)
+pgf_note_capacity(const PgfServer *server, const char *capacity_id)
 {
-	pgf_store("SELECT fabric_private.note_lakehouse($1::uuid, $2::uuid)",
+	pgf_store("SELECT fabric_private.note_capacities(jsonb_build_object($1, $2))",
 			  pgf_lakehouse(server)->id, capacity_id);
+}
+
+void
+pgf_lock_lakehouses(List *server_names, List *listings)
+{
+	PgfJsonWriter names = {0};
+	PgfJsonWriter ids = {0};
+	PgfJsonWriter capacities = {0};
+	ListCell *cell;
+
+	foreach (cell, server_names)
+		pgf_write_element(&names, pgf_json_literal(lfirst(cell)));
+	foreach (cell, listings)
+	{
+		const PgfListing *listing = lfirst(cell);
+		const char *id = pgf_lakehouse(listing->server)->id;
+
+		pgf_write_element(&names, pgf_json_literal(listing->server->name));
+		pgf_write_element(&ids, pgf_json_literal(id));
+		pgf_write_text(&capacities, id, listing->capacity_id);
+	}
+	pgf_store("SELECT fabric_private.note_capacities($1::jsonb)",
+			  pgf_written_object(&capacities));
+	pgf_store("SELECT fabric_private.lock_lakehouses($1::jsonb, $2::jsonb)",
+			  pgf_written_array(&names), pgf_written_array(&ids));
 }
 
 char *
@@ -99,7 +125,7 @@ pgf_record_listing(const char *source_id, const PgfListing *listing)
 	const char *json = pgf_listing_json(listing);
 	bool began = pgf_transaction_begin();
 
-	pgf_note_lakehouse(listing->server, listing->capacity_id);
+	pgf_lock_lakehouses(NIL, list_make1(unconstify(PgfListing *, listing)));
 	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::timestamptz,"
 			  " $3::json, $4)",
 			  source_id, pgf_time_argument(listing->started_at), json, listing->error);

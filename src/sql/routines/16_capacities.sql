@@ -39,17 +39,22 @@ FROM fabric_private.deferral
 JOIN fabric_private.lakehouse USING (capacity_id)
 WHERE deferred_until > statement_timestamp();
 
--- A workspace can move to another capacity.  Also takes the lakehouse's lock.
-CREATE FUNCTION fabric_private.note_lakehouse(lakehouse_id uuid, capacity_id uuid) RETURNS void
+/*
+ * Stores the capacity of each lakehouse in a JSON object of the two ids; a workspace can move to
+ * another.  Touches no row that is right already, so it seldom waits, and writes in a fixed order.
+ */
+CREATE FUNCTION fabric_private.note_capacities(capacity_of jsonb) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     INSERT INTO fabric_private.capacity (capacity_id)
-    SELECT note_lakehouse.capacity_id
-    WHERE NOT EXISTS (SELECT FROM fabric_private.capacity c
-                      WHERE c.capacity_id = note_lakehouse.capacity_id)
+    SELECT value::uuid FROM jsonb_each_text(capacity_of)
+    EXCEPT SELECT capacity_id FROM fabric_private.capacity
+    ORDER BY 1
     ON CONFLICT DO NOTHING;
 
     INSERT INTO fabric_private.lakehouse
-    VALUES (note_lakehouse.lakehouse_id, note_lakehouse.capacity_id)
+    SELECT key::uuid, value::uuid FROM jsonb_each_text(capacity_of)
+    EXCEPT TABLE fabric_private.lakehouse
+    ORDER BY 1
     ON CONFLICT (lakehouse_id) DO UPDATE SET capacity_id = excluded.capacity_id;
 END;

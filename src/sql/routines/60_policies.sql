@@ -24,19 +24,39 @@ BEGIN
 END
 $$;
 
+/*
+ * Intervals compare by their sum, but are added to a time part by part.  So one that mixes signs,
+ * such as '4000000 months -119999999 days', can pass for a day and still overflow.
+ */
+CREATE FUNCTION fabric_private.check_period(
+    name text, period interval, shortest text, longest text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF period NOT BETWEEN shortest::interval AND longest::interval THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s must be between %s and %s', name, shortest, longest);
+    END IF;
+    IF date_trunc('month', period) < '0' OR extract(day FROM period) < 0
+        OR period < date_trunc('day', period)
+    THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s must not mix positive and negative parts', name),
+            HINT = format('Write it as ''%s''.', justify_interval(period));
+    END IF;
+END
+$$;
+
+-- The caller may know time zone abbreviations that the workers do not.
 CREATE FUNCTION fabric_private.check_policy(p fabric_private.policy) RETURNS void
-LANGUAGE sql
+LANGUAGE sql SET timezone_abbreviations = 'Default'
 BEGIN ATOMIC
+    SELECT fabric_private.check_period('check_every', p.check_every, '1 second', '1 year'),
+           fabric_private.check_period('vacuum_every', p.vacuum_every, '1 hour', '1 year'),
+           fabric_private.check_period('cooldown', p.cooldown, '0', '1 year'),
+           fabric_private.check_period('quiet_for', p.quiet_for, '0', '1 year');
+
     SELECT fabric_private.require(holds, complaint)
     FROM (VALUES
-        (p.check_every BETWEEN '1 second' AND '1 year',
-         'check_every must be between 1 second and 1 year'),
-        (p.vacuum_every BETWEEN '1 hour' AND '1 year',
-         'vacuum_every must be between 1 hour and 1 year'),
-        (p.cooldown BETWEEN '0' AND '1 year', 'cooldown must be between 0 and 1 year'),
-        (p.quiet_for BETWEEN '0' AND '1 year', 'quiet_for must be between 0 and 1 year'),
-        (num_nulls(p.optimize, p.vacuum, p.statistics) = 0,
-         'optimize, vacuum and statistics must each be true or false'),
         (coalesce(p.small_file_bytes, 1) > 0, 'small_file_bytes must be positive'),
         (coalesce(p.many_files, 2) >= 2, 'many_files must be at least 2'),
         (coalesce(p.deleted_share, 0) >= 0 AND coalesce(p.deleted_share, 0) < 1,
@@ -51,24 +71,47 @@ BEGIN ATOMIC
     ) rule (holds, complaint);
 END;
 
--- Replaces any policy of the same pattern.  "fields" are its columns but for the ids.
+-- Every setting of a policy, with the value that it has until it is set.
+CREATE FUNCTION fabric_private.policy_defaults() RETURNS jsonb
+    LANGUAGE sql STABLE
+    RETURN jsonb_build_object(
+        'check_every', '1 hour', 'optimize', true, 'vacuum', false, 'statistics', false,
+        'vacuum_every', '7 days', 'small_file_bytes', NULL, 'many_files', NULL,
+        'deleted_share', NULL, 'vorder', NULL, 'zorder_by', NULL, 'allowed_from', NULL,
+        'allowed_until', NULL, 'time_zone', current_setting('TimeZone'), 'cooldown', '1 hour',
+        'quiet_for', '0');
+
+/*
+ * Makes the policy of a pattern, or changes it.  "fields" has the pattern's columns, and the
+ * settings to change; a null asks for the default.  The caller has locked the lakehouse.
+ */
 CREATE FUNCTION fabric_private.store_policy(source_id bigint, fields jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    new_policy fabric_private.policy := jsonb_populate_record(NULL::fabric_private.policy, fields);
+    defaults jsonb := fabric_private.policy_defaults();
+    policy fabric_private.policy;
     old_lakehouse uuid;
 BEGIN
-    PERFORM fabric_private.check_policy(new_policy);
-    new_policy.policy_id := nextval('fabric_private.policy_policy_id_seq');
-    new_policy.source_id := source_id;
-    new_policy.set_at := now();
+    DELETE FROM fabric_private.policy p WHERE p.pattern = fields ->> 'pattern'
+    RETURNING * INTO policy;
+    IF NOT FOUND THEN
+        policy := jsonb_populate_record(policy, defaults);
+    END IF;
+    SELECT s.lakehouse_id INTO old_lakehouse
+    FROM fabric_private.source s WHERE s.source_id = policy.source_id;
 
-    DELETE FROM fabric_private.policy p USING fabric_private.source s
-    WHERE p.pattern = new_policy.pattern AND s.source_id = p.source_id
-    RETURNING s.lakehouse_id INTO old_lakehouse;
-    INSERT INTO fabric_private.policy VALUES (new_policy.*);
+    policy := jsonb_populate_record(policy, (
+        SELECT jsonb_object_agg(key, coalesce(nullif(value, 'null'), defaults -> key))
+        FROM jsonb_each(fields)));
+    PERFORM fabric_private.check_policy(policy);
 
-    -- Its server may have led elsewhere then.
+    -- A new id, so that a check which is under way with the old settings is discarded.
+    policy.policy_id := nextval('fabric_private.policy_policy_id_seq');
+    policy.source_id := source_id;
+    policy.set_at := now();
+    INSERT INTO fabric_private.policy VALUES (policy.*);
+
+    -- The server may have led to another lakehouse when the policy was last set.
     PERFORM fabric_private.reassign_policies(old_lakehouse);
 END
 $$;
@@ -78,11 +121,11 @@ CREATE FUNCTION fabric_private.set_policy(pattern text, fields jsonb) RETURNS bi
 
 CREATE FUNCTION fabric.set_policy(
     pattern text,
-    check_every interval DEFAULT '1 hour',
-    optimize boolean DEFAULT true,
-    vacuum boolean DEFAULT false,
-    statistics boolean DEFAULT false,
-    vacuum_every interval DEFAULT '7 days',
+    check_every interval DEFAULT NULL,
+    optimize boolean DEFAULT NULL,
+    vacuum boolean DEFAULT NULL,
+    statistics boolean DEFAULT NULL,
+    vacuum_every interval DEFAULT NULL,
     small_file_bytes bigint DEFAULT NULL,
     many_files bigint DEFAULT NULL,
     deleted_share double precision DEFAULT NULL,
@@ -90,20 +133,26 @@ CREATE FUNCTION fabric.set_policy(
     zorder_by text[] DEFAULT NULL,
     allowed_from time DEFAULT NULL,
     allowed_until time DEFAULT NULL,
-    time_zone text DEFAULT current_setting('TimeZone'),
-    cooldown interval DEFAULT '1 hour',
-    quiet_for interval DEFAULT '0')
+    time_zone text DEFAULT NULL,
+    cooldown interval DEFAULT NULL,
+    quiet_for interval DEFAULT NULL)
 RETURNS bigint
 LANGUAGE sql
-RETURN fabric_private.set_policy(pattern, jsonb_build_object(
+RETURN fabric_private.set_policy(pattern, jsonb_strip_nulls(jsonb_build_object(
     'check_every', check_every, 'optimize', optimize, 'vacuum', vacuum, 'statistics', statistics,
     'vacuum_every', vacuum_every, 'small_file_bytes', small_file_bytes, 'many_files', many_files,
     'deleted_share', deleted_share, 'vorder', vorder, 'zorder_by', zorder_by,
     'allowed_from', allowed_from, 'allowed_until', allowed_until, 'time_zone', time_zone,
-    'cooldown', cooldown, 'quiet_for', quiet_for));
+    'cooldown', cooldown, 'quiet_for', quiet_for)));
 
 COMMENT ON FUNCTION fabric.set_policy IS
     'has the workers look after the tables that match a pattern, and returns how many do now';
+
+CREATE FUNCTION fabric.reset_policy(pattern text, VARIADIC settings text[]) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_reset_policy';
+
+COMMENT ON FUNCTION fabric.reset_policy IS
+    'gives settings of a policy their defaults again, and returns how many tables match';
 
 CREATE FUNCTION fabric.drop_policy(pattern text) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_drop_policy';

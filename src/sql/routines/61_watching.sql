@@ -58,18 +58,34 @@ BEGIN ATOMIC
         refusals = '{}';
 END;
 
--- After the policies of a lakehouse have changed.  Needs no listing.
+-- After the policies of a lakehouse have changed, under its lock.  Needs no listing.
 CREATE FUNCTION fabric_private.reassign_policies(lakehouse_id uuid) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
-    SELECT FROM fabric_private.lakehouse l
-    WHERE l.lakehouse_id = reassign_policies.lakehouse_id FOR NO KEY UPDATE;
-
     SELECT fabric_private.assign_policies(reassign_policies.lakehouse_id, ARRAY(
         SELECT (t.schema_name, t.relation_name, w.is_shortcut)::fabric_private.listed_table
         FROM fabric_private.watch w
         JOIN fabric_private.lake_table t USING (table_id)
         WHERE t.lakehouse_id = reassign_policies.lakehouse_id AND w.policy_id IS NOT NULL));
+END;
+
+/*
+ * Whoever changes policies, or what is watched, first locks each lakehouse concerned: those that
+ * are named, and those that the named servers' policies were set on.  Taking them all at once, in
+ * one order, and before any other row, rules out deadlocks.  Both arguments are JSON arrays.
+ */
+CREATE FUNCTION fabric_private.lock_lakehouses(server_names jsonb, lakehouse_ids jsonb)
+RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT FROM fabric_private.lakehouse
+    WHERE lakehouse_id IN (
+        SELECT lakehouse_id FROM fabric_private.source
+        WHERE server_name IN (SELECT jsonb_array_elements_text(server_names))
+        UNION
+        SELECT jsonb_array_elements_text(lakehouse_ids)::uuid)
+    ORDER BY lakehouse_id
+    FOR NO KEY UPDATE;
 END;
 
 CREATE FUNCTION fabric_private.remove_policy(pattern text) RETURNS void

@@ -1,11 +1,8 @@
 
--- Returns how many of the server's tables are due.
+-- Returns how many of the server's tables are due.  For "everything", lock its lakehouse first.
 CREATE FUNCTION fabric_private.make_due(server_name text, everything boolean) RETURNS bigint
 LANGUAGE sql
 BEGIN ATOMIC
-    SELECT FROM fabric_private.lakehouse JOIN fabric_private.source s USING (lakehouse_id)
-    WHERE everything AND s.server_name = make_due.server_name FOR NO KEY UPDATE OF lakehouse;
-
     UPDATE fabric_private.source s SET listing_asked_at = clock_timestamp(), retry_at = NULL
     WHERE everything AND s.server_name = make_due.server_name;
 
@@ -54,9 +51,14 @@ CREATE FUNCTION fabric.resume(server text DEFAULT NULL) RETURNS void
 COMMENT ON FUNCTION fabric.resume IS 'ends a pause, and lets tables that were backed off try again';
 
 CREATE FUNCTION fabric.set_budget(
-    server text, cu_hours_per_day double precision DEFAULT NULL, max_sessions integer DEFAULT 2,
-    session_cu double precision DEFAULT 8, parallel_jobs integer DEFAULT 8)
+    server text, cu_hours_per_day double precision DEFAULT NULL, max_sessions integer DEFAULT NULL,
+    session_cu double precision DEFAULT NULL, parallel_jobs integer DEFAULT NULL)
 RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_set_budget';
 
 COMMENT ON FUNCTION fabric.set_budget IS 'limits what policies may spend on a server''s capacity';
+
+CREATE FUNCTION fabric.reset_budget(server text, VARIADIC settings text[]) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_reset_budget';
+
+COMMENT ON FUNCTION fabric.reset_budget IS 'gives settings of a budget their defaults again';
