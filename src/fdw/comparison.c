@@ -55,6 +55,13 @@ pgf_comparable(const PgfForeignColumn *column)
 }
 
 bool
+pgf_depends_on_time_zone(PgfFamily family, Oid value_type)
+{
+	return family == PGF_FAMILY_TIMESTAMPTZ &&
+		   (value_type == DATEOID || value_type == TIMESTAMPOID);
+}
+
+bool
 pgf_can_compare(PgfFamily family, Oid value_type)
 {
 	PgfFamily other = pgf_family_of(value_type);
@@ -69,7 +76,7 @@ pgf_can_compare(PgfFamily family, Oid value_type)
 		case PGF_FAMILY_TIMESTAMP:
 			return other == PGF_FAMILY_DATE || other == PGF_FAMILY_TIMESTAMP;
 		default:
-			return other == family;
+			return other == family || pgf_depends_on_time_zone(family, value_type);
 	}
 }
 
@@ -165,6 +172,21 @@ timestamp_literal(PgfFamily family, Timestamp value)
 	return moment_literal(family, days, microseconds);
 }
 
+/* The instant that a date or a timestamp means in the session's time zone. */
+static Literal
+local_time_literal(Oid type, Datum value)
+{
+	int overflow;
+	TimestampTz instant =
+		type == DATEOID
+			? date2timestamptz_opt_overflow(DatumGetDateADT(value), &overflow)
+			: timestamp2timestamptz_opt_overflow(DatumGetTimestamp(value), &overflow);
+
+	if (overflow != 0)
+		return beyond(overflow > 0);
+	return timestamp_literal(PGF_FAMILY_TIMESTAMPTZ, instant);
+}
+
 static Literal
 bytes_literal(const char *text)
 {
@@ -186,6 +208,8 @@ literal_for(const PgfForeignColumn *column, Oid type, NullableDatum value)
 {
 	if (value.isnull)
 		return (Literal){EXACTLY, "NULL"};
+	if (pgf_depends_on_time_zone(column->family, type))
+		return local_time_literal(type, value.value);
 	switch (type)
 	{
 		case BOOLOID:

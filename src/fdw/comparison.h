@@ -34,6 +34,9 @@ extern const char *pgf_comparable(const PgfForeignColumn *column);
 /* Can a column of this family be compared with any value of that type? */
 extern bool pgf_can_compare(PgfFamily family, Oid value_type);
 
+/* If so, the comparison must be written for each scan: a plan outlives SET TimeZone. */
+extern bool pgf_depends_on_time_zone(PgfFamily family, Oid value_type);
+
 /*
  * A condition that is true, false and NULL for the same rows as in PostgreSQL; but for
  * an array of over PGF_MAX_LIST_LENGTH elements, one that is always true.

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "fdw/deparse.h"
 
@@ -46,8 +47,10 @@ static void
 add_value_filter(PgfTemplate *template, const PgfFilter *filter)
 {
 	Oid type = exprType((Node *) filter->value);
+	Oid scalar_type = type_is_array(type) ? get_element_type(type) : type;
 
-	if (IsA(filter->value, Const))
+	if (IsA(filter->value, Const) &&
+		!pgf_depends_on_time_zone(filter->column->family, scalar_type))
 	{
 		add(template, pgf_compare_with_value(filter->column, filter->op, type,
 											 constant_value(filter->value)));

@@ -75,9 +75,10 @@ static const struct
 	{"uniqueidentifier", "pg_catalog.uuid"},
 	{"date", "pg_catalog.date"},
 	{"time", "time"},
-	{"datetime2", "timestamp"},
-	{"datetime", "timestamp"},
-	{"smalldatetime", "timestamp"},
+	/* The endpoint shows Delta's timestamp in UTC, and leaves out timestamp_ntz. */
+	{"datetime2", "timestamp with time zone"},
+	{"datetime", "timestamp with time zone"},
+	{"smalldatetime", "timestamp with time zone"},
 	{"datetimeoffset", "timestamp with time zone"},
 };
 

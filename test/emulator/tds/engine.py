@@ -31,10 +31,10 @@ def _column_for(name: str, value: Value, least_width: int) -> Column:
 
 @lru_cache(maxsize=16)
 def _read_delta(folder: Path, _log_changed_at: int) -> pa.Table:
-    """A table's rows, without nested columns, and with its times in UTC and zoneless."""
+    """A table's rows, without nested and timestamp_ntz columns, and with zoneless times in UTC."""
     reader = QueryBuilder().register("t", DeltaTable(folder)).execute("SELECT * FROM t")
     table = pa.table(reader.read_all())
-    shown = [field for field in table.schema if sql_type(field.type)]
+    shown = [f for f in table.schema if sql_type(f.type) and f.type != pa.timestamp("us")]
     plain = {"string_view": pa.string(), "binary_view": pa.binary()}
     plain["timestamp[us, tz=UTC]"] = pa.timestamp("us")
     return pa.table({f.name: table[f.name].cast(plain.get(str(f.type), f.type)) for f in shown})
