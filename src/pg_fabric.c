@@ -10,6 +10,7 @@
 #include "fabric/identity.h"
 #include "fabric/table.h"
 #include "maintenance/worker.h"
+#include "net/tds.h"
 
 PG_MODULE_MAGIC;
 
@@ -19,6 +20,8 @@ void
 _PG_init(void)
 {
 	static char *databases;
+
+	pgf_tds_unset_overrides();
 
 	DefineCustomStringVariable(
 		"fabric.default_server", "Server of table names that do not name one.", NULL,

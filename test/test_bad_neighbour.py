@@ -9,7 +9,7 @@ import pytest
 from psycopg import errors
 
 from emulator import tokens
-from support.cluster import REPOSITORY, Cluster, scalar
+from support.cluster import REPOSITORY, Cluster, closed_port, pg_config, scalar
 from support.fleet import make_table
 from support.folders import locked, public_folder
 from support.processes import descriptors, has_ended, signals, status, threads
@@ -38,7 +38,10 @@ def cluster(gate):
     library = gate.with_name("bad_neighbour.so")
     source = REPOSITORY / "test/support/bad_neighbour.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", library], check=True)
-    with Cluster(environment={"LD_PRELOAD": str(library), "RESOLVER_GATE": str(gate)}) as cluster:
+    environment = {"LD_PRELOAD": str(library), "RESOLVER_GATE": str(gate)}
+    # This must be kept from FreeTDS with no change to the environment during a lookup.
+    environment["TDSPORT"] = str(closed_port())
+    with Cluster(environment=environment) as cluster:
         yield cluster
 
 
@@ -131,3 +134,18 @@ def test_backend_can_be_ended_during_a_lookup(sales, connect, stuck):
 def test_names_that_other_libraries_export_too_are_not_used(sales):
     for source in ("sql_endpoint", "delta_log"):
         assert scalar(sales, FILES, "t", source) == 3
+
+
+def test_a_freetds_variable_that_other_code_sets_later_is_refused(sales, gate):
+    library = gate.with_name("set_tdsdump.so")
+    dump = gate.with_name("dump")
+    source = f"""#include "postgres.h"
+                 #include "fmgr.h"
+                 PG_MODULE_MAGIC;
+                 void _PG_init(void) {{ setenv("TDSDUMP", "{dump}", 1); }}"""
+    headers = pg_config("includedir-server")
+    command = ["cc", "-shared", "-fPIC", f"-I{headers}", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    sales.execute(f"LOAD 'pg_fabric'; LOAD '{library}'")
+    with pytest.raises(errors.SystemError, match="environment variable TDSDUMP"):
+        sales.execute(FILES, ["t", "sql_endpoint"])

@@ -281,27 +281,33 @@ class TestLogin:
             assert works(sales)
         assert ports[-2:] == [fabric.sql.port, fabric.sql.node_port]
 
-    def test_the_hosts_freetds_settings_are_ignored(self, fabric, lakehouse, make_cluster):
+    @pytest.mark.parametrize("preload", [False, True])
+    def test_the_hosts_freetds_settings_are_ignored(self, fabric, lakehouse, make_cluster, preload):
         with socket.create_server(("127.0.0.1", 0)) as trap:
             port = trap.getsockname()[1]
-            cluster = make_cluster()
+            cluster = make_cluster(preload=preload)
             settings, dump = cluster.folder / "freetds.conf", cluster.folder / "dump"
             section = f"host = 127.0.0.1\nport = {port}\nencryption = require\ntds version = 5.0\n"
             section += f"client charset = ISO-8859-1\ntext size = 1\ndump file = {dump}\n"
             settings.write_text(f"[global]\n{section}[pg_fabric]\n{section}")
             cluster.environment |= {"FREETDSCONF": str(settings), "TDSDUMP": str(dump)}
             cluster.environment |= {"TDSHOST": "127.0.0.1", "TDSPORT": str(port), "TDSVER": "4.2"}
+            cluster.environment |= {"TDSDUMPCONFIG": str(dump)}
             cluster.restart()
             cluster.create_database("hostile")
             with cluster.connect("hostile") as db:
                 create_server(db, fabric, lakehouse)
                 fabric.sql.script.health_values = {"PotentialAnomalyDescription": "健康"}
                 assert health(db)["anomaly"] == "健康"
-                db.execute("""COPY (SELECT) TO PROGRAM 'cat && test "$TDSVER" = 4.2'""")
+                db.execute("CREATE TABLE seen (variable text)")
+                db.execute("COPY seen FROM PROGRAM 'env | grep -E ^\\(FREE\\)?TDS'")
+                assert db.execute("TABLE seen").fetchall() == [(f"FREETDSCONF={settings}",)]
             assert not dump.exists()
             trap.setblocking(False)
             with pytest.raises(BlockingIOError):
                 trap.accept()
+            for name in ("TDSHOST", "TDSPORT", "TDSVER", "TDSDUMP", "TDSDUMPCONFIG"):
+                assert f"has unset the environment variable {name}\n" in cluster.log()
 
 
 class TestReuse:

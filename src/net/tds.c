@@ -157,6 +157,17 @@ close_all(int code, Datum argument)
 		pgf_tds_close(dlist_head_element(PgfTds, node, &connections));
 }
 
+void
+pgf_tds_unset_overrides(void)
+{
+	const char *name;
+
+	while ((name = pgf_tds_overriding_variable()) != NULL && unsetenv(name) == 0)
+		ereport(LOG, errmsg("pg_fabric has unset the environment variable %s", name),
+				errdetail("FreeTDS would apply it to connections to Fabric."),
+				errhint("Give other users of FreeTDS the setting in freetds.conf."));
+}
+
 PgfTds *
 pgf_tds_create(void)
 {

@@ -33,6 +33,13 @@ typedef struct PgfTdsQuery
 } PgfTdsQuery;
 
 /*
+ * Removes the environment variables that would redirect or log a connection.  Call it
+ * before any thread starts: an abandoned name lookup may read the environment at any
+ * later time.
+ */
+extern void pgf_tds_unset_overrides(void);
+
+/*
  * A connection belongs to no memory context or transaction: it lives until it is closed
  * or the process exits.  Creating one can throw.  Closing neither waits nor throws, and
  * cancels a query that is under way.

@@ -8,7 +8,7 @@
  * the port gains nothing.
  */
 #ifndef _GNU_SOURCE
-#define _GNU_SOURCE /* NOLINT: for accept4, memfd_create and environ */
+#define _GNU_SOURCE /* NOLINT: for accept4 and memfd_create */
 #endif
 
 #include "net/tds_handover.h"
@@ -44,6 +44,18 @@ typedef struct Greeter
 	Caller callers[MAX_CALLERS];
 	PgfTdsMessage answer;
 } Greeter;
+
+const char *
+pgf_tds_overriding_variable(void)
+{
+	static const char *const names[] = {"TDSHOST", "TDSPORT", "TDSVER", "TDSDUMP",
+										"TDSDUMPCONFIG"};
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+		if (getenv(names[i]) != NULL)
+			return names[i];
+	return NULL;
+}
 
 static bool
 send_answer(Greeter *greeter, int socket, uint8_t request_type)
@@ -144,51 +156,24 @@ listen_on_loopback(Greeter *greeter)
 		   listen(greeter->listener, MAX_CALLERS) == 0;
 }
 
-/*
- * A copy of the environment's list, without TDSHOST, TDSPORT, TDSDUMP and their like.
- */
-static char **
-environment_without_overrides(void)
-{
-	size_t count = 0;
-	char **kept;
-
-	while (environ[count] != NULL)
-		count++;
-	kept = calloc(count + 1, sizeof(char *));
-	for (size_t i = 0, next = 0; kept != NULL && i < count; i++)
-		if (strncmp(environ[i], "TDS", 3) != 0)
-			kept[next++] = environ[i];
-	return kept;
-}
-
-/*
- * The host's freetds.conf and environment are meant for other programs, and would send
- * FreeTDS elsewhere or make it demand TLS.  It sees neither while it dials.
- */
+/* The host's freetds.conf could send FreeTDS elsewhere, so it is given one of ours. */
 static DBPROCESS *
 dial(int configuration)
 {
-	char **host_environment = environ;
-	char **environment = environment_without_overrides();
 	LOGINREC *login = dblogin();
 	DBPROCESS *process = NULL;
 	char path[32];
 
 	/* Without the file, FreeTDS would take the section's name for a host's. */
 	(void) snprintf(path, sizeof(path), "/proc/self/fd/%d", configuration);
-	if (access(path, R_OK) == 0 && environment != NULL && login != NULL &&
-		DBSETLUSER(login, SECTION) && DBSETLCHARSET(login, "UTF-8") &&
-		DBSETLVERSION(login, DBVERSION_74))
+	if (access(path, R_OK) == 0 && login != NULL && DBSETLUSER(login, SECTION) &&
+		DBSETLCHARSET(login, "UTF-8") && DBSETLVERSION(login, DBVERSION_74))
 	{
 		dbsetifile(path);
-		environ = environment;
 		process = tdsdbopen(login, SECTION, 1);
-		environ = host_environment;
 		dbsetifile(""); /* FreeTDS 1.3 crashes on NULL */
 	}
 	dbloginfree(login);
-	free(environment);
 	return process;
 }
 
@@ -234,10 +219,16 @@ pgf_tds_open_dblib(const PgfTdsSession *session, PgfTdsError *error)
 {
 	Greeter *greeter = calloc(1, sizeof(Greeter));
 	int configuration = memfd_create("freetds.conf", MFD_CLOEXEC);
+	const char *variable = pgf_tds_overriding_variable();
 	DBPROCESS *process = NULL;
 
 	if (greeter == NULL || configuration < 0)
 		handover_failed(error, strerror(errno));
+	else if (variable != NULL)
+		pgf_tds_fail(error, PGF_TDS_LOCAL,
+					 "Other code in this process has set the environment variable %s, "
+					 "which FreeTDS would obey. Unset it, or start a new session.",
+					 variable);
 	else
 	{
 		greeter->session = session;

@@ -10,6 +10,13 @@
 #include "net/tds_error.h"
 
 /*
+ * The name of an environment variable that would make FreeTDS dial another address,
+ * speak another protocol, or copy queries and rows to a file; or NULL.  No setting of
+ * ours outranks these, so no connection is opened while one is set.
+ */
+extern const char *pgf_tds_overriding_variable(void);
+
+/*
  * Returns a DBPROCESS that believes itself logged in with the session's settings, or
  * NULL.  Its socket leads nowhere: the caller replaces it, and later calls dbclose().
  * db-lib's handlers must be installed.  Never touches the network, and does not throw.
