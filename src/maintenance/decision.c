@@ -97,6 +97,12 @@ pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 	return true;
 }
 
+bool
+pgf_check_found_anomaly(const PgfCheck *check)
+{
+	return check->needs_files;
+}
+
 static bool
 read_snapshot(const PgfTableLog *log, void *check, PgfReadError *error)
 {

@@ -60,6 +60,9 @@ extern bool pgf_check_asks_endpoint(const PgfCheck *check);
 extern bool pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot,
 						   PgfReadError *error);
 
+/* Did that find an anomaly, so that a remedy may follow?  Does not call PostgreSQL. */
+extern bool pgf_check_found_anomaly(const PgfCheck *check);
+
 /*
  * Asks the endpoint if it is the judge, and decides.  "log_error" is why the log could
  * not be read, or NULL.  Goes back to storage only for a table that is to be acted on,
