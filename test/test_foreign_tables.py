@@ -59,6 +59,21 @@ class TestTypes:
             if local == "numeric":
                 assert column(sales, "SELECT v::text FROM t")[:-1] == [f"{v:f}" for v in values]
 
+    def test_a_text_that_the_endpoint_may_have_cut_is_reported_once(self, serve, sales):
+        heard = []
+        sales.add_notice_handler(lambda notice: heard.append((notice.sqlstate, notice.context)))
+        for remote, values, count in [
+            (sql_types.VARCHAR, ["x" * 7996, None], 0),
+            (sql_types.VARCHAR, ["x" * 8000] * 2, 1),
+            (sql_types.VARCHAR, ["x" + "😀" * 1999], 1),
+            (sql_types.VARCHAR_MAX, ["x" * 8000], 0),
+            (sql_types.NVARCHAR, ["東" * 4000], 0),
+        ]:
+            serve(remote, "text", values)
+            heard.clear()
+            assert column(sales, "TABLE t") == values
+            assert heard == [("01004", 'column "v" of foreign table "t"')] * count
+
     def test_a_description_longer_than_a_packet(self, fabric, sales):
         kinds = [(sql_types.VARCHAR, "text", "é"), (sql_types.VARBINARY, "bytea", b"\xff")] * 200
         columns = [Column(f"{n:040}", remote) for n, (remote, _, _) in enumerate(kinds)]

@@ -24,6 +24,10 @@
 
 #define UTF8_STRIDE 32
 
+/* The endpoint shows a lakehouse's string as a varchar of this size, and cuts the rest.
+ */
+#define MAX_STRING_BYTES 8000
+
 /* From 1900-01-01 to 2000-01-01. */
 #define EPOCH_DAYS 36524
 
@@ -139,6 +143,8 @@ pgf_converter(PgfTdsColumn remote, Oid type, int32 typmod)
 		converter.type = base_type;
 
 	converter.keeps_utf8 = GetDatabaseEncoding() == PG_UTF8;
+	converter.warns_of_cut =
+		remote.kind == PGF_TDS_TEXT && remote.max_bytes == MAX_STRING_BYTES;
 	if (type == VARCHAROID && typmod >= 0)
 		converter.max_length = typmod - VARHDRSZ;
 
@@ -303,14 +309,30 @@ build_datum(const PgfConverter *converter, const PgfTdsValue *value)
 	}
 }
 
+/* Nothing marks a cut text, and a whole one may be as long, so this is no error. */
+static void
+warn_if_cut(PgfConverter *converter, const PgfTdsValue *value)
+{
+	if (value->length <= MAX_STRING_BYTES - MAX_MULTIBYTE_CHAR_LEN)
+		return;
+	converter->warns_of_cut = false;
+	ereport(WARNING, errcode(ERRCODE_WARNING_STRING_DATA_RIGHT_TRUNCATION),
+			errmsg("a text may have been cut by the SQL endpoint"),
+			errdetail("It has %d bytes, and the endpoint gives at most %d.",
+					  value->length, MAX_STRING_BYTES),
+			errhint("Read longer texts with Spark, or split them in the lakehouse."));
+}
+
 Datum
-pgf_convert(const PgfConverter *converter, bool *is_null)
+pgf_convert(PgfConverter *converter, bool *is_null)
 {
 	PgfTdsValue value;
 	Datum datum = 0;
 
 	pgf_tds_read(&converter->remote, &value);
 	*is_null = value.kind == PGF_TDS_NULL;
+	if (!*is_null && converter->warns_of_cut)
+		warn_if_cut(converter, &value);
 	if (!*is_null)
 		datum = build_datum(converter, &value);
 	if (converter->cast == NULL)

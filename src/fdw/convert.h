@@ -16,7 +16,8 @@ typedef struct PgfConverter
 	Oid type; /* that a value is read as */
 
 	bool keeps_utf8;
-	int max_length; /* of a varchar(n), in characters; else 0 */
+	int max_length;	   /* of a varchar(n), in characters; else 0 */
+	bool warns_of_cut; /* until it has done so */
 
 	/* From there to the declared type, if that differs. */
 	ExprState *cast;
@@ -27,7 +28,7 @@ typedef struct PgfConverter
 extern PgfConverter pgf_converter(PgfTdsColumn remote, Oid type, int32 typmod);
 
 /* The column's value in the current row, palloc'd.  Throws if it does not fit. */
-extern Datum pgf_convert(const PgfConverter *converter, bool *is_null);
+extern Datum pgf_convert(PgfConverter *converter, bool *is_null);
 
 /* Do the remote values keep their order and stay distinct as the declared type? */
 extern bool pgf_compares_alike(const PgfTdsColumn *remote,

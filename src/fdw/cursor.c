@@ -299,7 +299,7 @@ pgf_cursor_fetch(PgfCursor *cursor, Datum *values, bool *nulls)
 	error_context_stack = &context;
 	for (int i = 0; i < cursor->field_count; i++)
 	{
-		const Field *field = &cursor->fields[i];
+		Field *field = &cursor->fields[i];
 
 		cursor->field = field;
 		values[field->index] = pgf_convert(&field->converter, &nulls[field->index]);

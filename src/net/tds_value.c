@@ -88,6 +88,7 @@ pgf_tds_describe(DBPROCESS *process, int column)
 	if (description.kind == PGF_TDS_BINARY &&
 		dbcolutype(process, column + 1) == PGF_TDS_UTF8_USER_TYPE)
 		description.kind = PGF_TDS_TEXT;
+	description.max_bytes = dbcollen(process, column + 1);
 	description.process = process;
 	description.number = column + 1;
 	description.wire_type = wire_type;

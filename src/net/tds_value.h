@@ -37,6 +37,7 @@ typedef struct PgfTdsColumn
 	PgfTdsValueKind kind;
 	int precision; /* the digits of an integer or decimal */
 	int scale;	   /* the digits after the point, of a decimal or of seconds */
+	int max_bytes; /* of a text or binary value */
 
 	struct tds_dblib_dbprocess *process;
 	int number;
