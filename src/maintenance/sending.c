@@ -71,11 +71,14 @@ prepare(PgfStep *step)
 static bool
 commit_intent(PgfStep *step)
 {
-	bool committed = pgf_field_bool(
-		pgf_store_one("SELECT fabric_private.commit_intent($1::bigint,"
-					  " $2::bigint, $3::jsonb) AS committed",
-					  step->id, pgf_field(step->row, "revision"), step->command.before),
-		"committed");
+	const PgfAction *action = step->job.action;
+	bool committed =
+		(!action->is_still_safe || action->is_still_safe(&step->command)) &&
+		pgf_field_bool(pgf_store_one("SELECT fabric_private.commit_intent($1::bigint,"
+									 " $2::bigint, $3::jsonb) AS committed",
+									 step->id, pgf_field(step->row, "revision"),
+									 step->command.before),
+					   "committed");
 
 	if (!committed)
 		start_over(step);
