@@ -1,30 +1,35 @@
 /*
  * references.c
- *	  The files that a table names by absolute path, as a shallow clone does.
+ *	  The files that a table names from outside its folder, as a shallow clone does.
  */
 #include "delta/references.h"
 
+#include <strings.h>
+
+#include "delta/change_feed.h"
 #include "delta/commits.h"
 #include "delta/file_action.h"
 #include "delta/retention.h"
 #include "delta/scan.h"
+#include "delta/url.h"
 
 typedef struct Search
 {
 	PgfDeltaLog *log;
+	const char *location;
 	const PgfNeededVersions *needed;
 	PgfReferenceVisitor visit;
 	void *arg;
 	PgfArena scratch;
-	bool has_any; /* in a snapshot, if only in a tombstone that has expired */
+
+	/* A snapshot has such a path, if only in a tombstone, or may have forgotten one. */
+	bool may_have_any;
 } Search;
 
 static bool
-visit_path(Search *search, PgfSlice path, PgfReadError *error)
+leaves_folder(const PgfDeltaFile *file)
 {
-	const char *text = pgf_arena_copy(&search->scratch, path, error);
-
-	return text && search->visit(search->arg, text, error);
+	return file->path_is_absolute || pgf_path_has_name(file->path, "..");
 }
 
 static bool
@@ -34,32 +39,56 @@ has_absolute_vector(const PgfDeltaFile *file)
 		   file->vector.location.length > 0;
 }
 
+bool
+pgf_file_refers_outside(const PgfDeltaFile *file)
+{
+	return leaves_folder(file) || has_absolute_vector(file);
+}
+
+static bool
+visit_path(Search *search, const PgfDeltaFile *file, PgfReadError *error)
+{
+	PgfSlice path = file->path;
+	const char *query = memchr(path.data, '?', path.length);
+	const char *canonical;
+
+	/* A web address's query is no part of the place, and may hold a signature. */
+	if (query && path.length > strlen("https:") &&
+		strncasecmp(path.data, "https:", strlen("https:")) == 0)
+		path.length = (size_t) (query - path.data);
+	canonical = pgf_canonical_path(search->location, path, file->path_is_absolute,
+								   &search->scratch, error);
+	return canonical && search->visit(search->arg, canonical, error);
+}
+
 static bool
 visit_file(Search *search, const PgfDeltaFile *file, PgfReadError *error)
 {
 	PgfDeltaFile vector = {.path = file->vector.location};
 
 	pgf_arena_reset(&search->scratch);
-	if (file->path_is_absolute && !visit_path(search, file->path, error))
+	if (leaves_folder(file) && !visit_path(search, file, error))
 		return false;
 	if (!has_absolute_vector(file))
 		return true;
 	return pgf_file_decode_path(&vector, &search->scratch, error) &&
-		   visit_path(search, vector.path, error);
+		   visit_path(search, &vector, error);
 }
 
 /* With a retention that is unclear, every tombstone counts. */
 static int64_t
-oldest_removal_needed(const PgfDeltaSnapshot *snapshot, int64_t now_ms)
+oldest_removal_needed(const PgfDeltaSnapshot *snapshot, const PgfNeededVersions *needed)
 {
 	PgfReadError unclear;
 	int64_t retention_ms;
 
-	if (now_ms == PGF_UNKNOWN)
+	if (needed->now_ms == PGF_UNKNOWN)
 		return INT64_MAX;
-	return pgf_delta_file_retention(&snapshot->metadata, &retention_ms, &unclear)
-			   ? now_ms - retention_ms
-			   : INT64_MIN;
+	if (!pgf_delta_file_retention(&snapshot->metadata, &retention_ms, &unclear))
+		return INT64_MIN;
+	if (retention_ms < needed->least_retention_ms)
+		retention_ms = needed->least_retention_ms;
+	return needed->now_ms - retention_ms;
 }
 
 static bool
@@ -75,7 +104,7 @@ search_snapshot(Search *search, PgfDeltaSnapshot *snapshot, int64_t cutoff_ms,
 
 	while (ok && (ok = pgf_delta_scan_next(scan, &file, error)) && file)
 	{
-		search->has_any |= file->path_is_absolute || has_absolute_vector(file);
+		search->may_have_any |= pgf_file_refers_outside(file);
 		ok = (file->removed && file->time_ms < cutoff_ms) ||
 			 visit_file(search, file, error);
 	}
@@ -87,7 +116,7 @@ static bool
 search_commits(Search *search, int64_t first, int64_t last, PgfReadError *error)
 {
 	PgfDeltaCommits *commits = pgf_delta_commits_open(
-		search->log, first, last, PGF_ACTION_ADD | PGF_ACTION_REMOVE,
+		search->log, first, last, PGF_ACTION_ADD | PGF_ACTION_REMOVE | PGF_ACTION_CDC,
 		PGF_FIELD_PATH | PGF_FIELD_VECTOR, error);
 	const PgfDeltaAction *action;
 	bool ok = commits != NULL;
@@ -98,7 +127,19 @@ search_commits(Search *search, int64_t first, int64_t last, PgfReadError *error)
 	return ok;
 }
 
-/* A clone that has been rewritten still shows where its window begins. */
+/* Could a checkpoint under this snapshot's retention drop a tombstone that counts? */
+static bool
+forgets_too_soon(const Search *search, const PgfDeltaSnapshot *snapshot,
+				 int64_t cutoff_ms)
+{
+	return oldest_removal_needed(
+			   snapshot, &(PgfNeededVersions){search->needed->now_ms}) > cutoff_ms;
+}
+
+/*
+ * A clone that has been rewritten still shows where its window begins.  One that was
+ * made since shows in its tombstones, unless its retention has been raised.
+ */
 static bool
 search_window_start(Search *search, int64_t first_commit, int64_t cutoff_ms,
 					PgfReadError *error)
@@ -108,6 +149,7 @@ search_window_start(Search *search, int64_t first_commit, int64_t cutoff_ms,
 		search->log, first_commit > oldest ? first_commit - 1 : oldest, error);
 	bool ok = snapshot && search_snapshot(search, snapshot, cutoff_ms, error);
 
+	search->may_have_any |= ok && forgets_too_soon(search, snapshot, cutoff_ms);
 	pgf_delta_snapshot_close(snapshot);
 	return ok;
 }
@@ -123,8 +165,9 @@ search_window(Search *search, const PgfDeltaSnapshot *latest, int64_t cutoff_ms,
 	PgfDeltaLog *log = search->log;
 	int64_t first = PGF_UNKNOWN;
 
-	if (!search->has_any && latest->checkpoint_version == PGF_UNKNOWN)
+	if (!search->may_have_any && latest->checkpoint_version == PGF_UNKNOWN)
 		return true;
+	search->may_have_any |= forgets_too_soon(search, latest, cutoff_ms);
 	for (size_t i = 0; i < log->commit_count && first == PGF_UNKNOWN; i++)
 	{
 		int64_t time_ms;
@@ -136,23 +179,86 @@ search_window(Search *search, const PgfDeltaSnapshot *latest, int64_t cutoff_ms,
 	}
 	if (first == PGF_UNKNOWN)
 		return true;
-	if (!search->has_any && first <= latest->checkpoint_version &&
+	if (!search->may_have_any && first <= latest->checkpoint_version &&
 		!search_window_start(search, first, cutoff_ms, error))
 		return false;
-	return !search->has_any || search_commits(search, first, latest->version, error);
+	return !search->may_have_any ||
+		   search_commits(search, first, latest->version, error);
 }
 
+/* PGF_UNKNOWN if the table has no hold. */
 static int64_t
 oldest_held(const PgfNeededVersions *needed, const PgfDeltaSnapshot *snapshot)
 {
 	const char *id = snapshot->metadata.id ? snapshot->metadata.id : "";
-	int64_t oldest = snapshot->version;
+	int64_t oldest = PGF_UNKNOWN;
 
 	for (size_t i = 0; i < needed->hold_count; i++)
-		if (needed->holds[i].version < oldest &&
+		if ((oldest == PGF_UNKNOWN || needed->holds[i].version < oldest) &&
 			strcmp(needed->holds[i].table_id, id) == 0)
 			oldest = needed->holds[i].version;
 	return oldest;
+}
+
+/* Counts a commit's actions of one kind that its feed could be read from. */
+static bool
+count_changes(Search *search, int64_t version, PgfDeltaActionKind kind, bool visits,
+			  int64_t *count, PgfReadError *error)
+{
+	PgfDeltaCommits *commits = pgf_delta_commits_open(
+		search->log, version, version, kind, PGF_FIELD_PATH | PGF_FIELD_VECTOR, error);
+	const PgfDeltaAction *action;
+	bool ok = commits != NULL;
+
+	*count = 0;
+	while (ok && (ok = pgf_delta_commits_next(commits, &action, error)) && action)
+	{
+		if (kind == PGF_ACTION_REMOVE &&
+			!(action->data_change && pgf_file_refers_outside(&action->file)))
+			continue;
+		++*count;
+		ok = !visits || visit_file(search, &action->file, error);
+	}
+	pgf_delta_commits_close(commits);
+	return ok;
+}
+
+/* What a version's feed needs, and the version itself does not. */
+static bool
+search_feed(Search *search, int64_t version, PgfReadError *error)
+{
+	int64_t count;
+	bool is_on;
+
+	if (!count_changes(search, version, PGF_ACTION_CDC, true, &count, error))
+		return false;
+	if (count > 0)
+		return true;
+
+	/* The setting costs a replay, so first see whether it matters. */
+	if (!count_changes(search, version, PGF_ACTION_REMOVE, false, &count, error))
+		return false;
+	if (count == 0)
+		return true;
+	return pgf_feed_was_enabled(search->log, version, &is_on, error) &&
+		   (!is_on ||
+			count_changes(search, version, PGF_ACTION_REMOVE, true, &count, error));
+}
+
+static bool
+search_versions(Search *search, PgfDeltaSnapshot *latest, PgfReadError *error)
+{
+	int64_t cutoff_ms = oldest_removal_needed(latest, search->needed);
+	int64_t held = oldest_held(search->needed, latest);
+
+	if (held == PGF_UNKNOWN && search->needed->only_if_held)
+		return true;
+	if (!search_snapshot(search, latest, cutoff_ms, error) ||
+		!search_window(search, latest, cutoff_ms, error))
+		return false;
+	return held == PGF_UNKNOWN ||
+		   (search_feed(search, held, error) &&
+			search_commits(search, held + 1, latest->version, error));
 }
 
 static bool
@@ -160,16 +266,8 @@ search_table(Search *search, PgfReadError *error)
 {
 	PgfDeltaSnapshot *snapshot =
 		pgf_delta_snapshot_open(search->log, PGF_LATEST_VERSION, error);
-	int64_t cutoff_ms;
-	bool ok;
+	bool ok = snapshot && search_versions(search, snapshot, error);
 
-	if (!snapshot)
-		return false;
-	cutoff_ms = oldest_removal_needed(snapshot, search->needed->now_ms);
-	ok = search_snapshot(search, snapshot, cutoff_ms, error) &&
-		 search_window(search, snapshot, cutoff_ms, error) &&
-		 search_commits(search, oldest_held(search->needed, snapshot) + 1,
-						snapshot->version, error);
 	pgf_delta_snapshot_close(snapshot);
 	return ok;
 }
@@ -177,6 +275,7 @@ search_table(Search *search, PgfReadError *error)
 /*
  * One odd table should not stop every vacuum.  If its commits go back to the first,
  * they name all that it ever had, except where they are too damaged for any reader.
+ * That is too much for a caller who asks about certain versions only.
  */
 static bool
 search_odd_table(Search *search, PgfReadError *error)
@@ -184,7 +283,8 @@ search_odd_table(Search *search, PgfReadError *error)
 	const PgfDeltaLog *log = search->log;
 
 	if ((error->kind != PGF_READ_CORRUPT && error->kind != PGF_READ_UNSUPPORTED) ||
-		log->commit_count == 0 || log->commit_versions[0] != 0)
+		search->needed->now_ms == PGF_UNKNOWN || log->commit_count == 0 ||
+		log->commit_versions[0] != 0)
 		return false;
 	for (size_t i = 0; i < log->commit_count; i++)
 		if (!search_commits(search, log->commit_versions[i], log->commit_versions[i],
@@ -195,10 +295,11 @@ search_odd_table(Search *search, PgfReadError *error)
 }
 
 bool
-pgf_delta_references(PgfDeltaLog *log, const PgfNeededVersions *needed,
-					 PgfReferenceVisitor visit, void *arg, PgfReadError *error)
+pgf_delta_references(PgfDeltaLog *log, const char *location,
+					 const PgfNeededVersions *needed, PgfReferenceVisitor visit,
+					 void *arg, PgfReadError *error)
 {
-	Search search = {log, needed, visit, arg};
+	Search search = {log, location, needed, visit, arg};
 	bool ok = search_table(&search, error) || search_odd_table(&search, error);
 
 	pgf_arena_free(&search.scratch);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "delta/listing.h"
+#include "delta/references.h"
 #include "delta/retention.h"
 #include "delta/scan.h"
 
@@ -140,9 +141,7 @@ protect_file(void *arg, int worker, const PgfDeltaFile *file, PgfReadError *erro
 		return false;
 	gather(protecting->state, batch, file, paths.data, file->logged_path);
 	gather(protecting->state, batch, file, paths.vector, (PgfSlice){0});
-	if (file->path_is_absolute ||
-		(file->has_vector && file->vector.storage_type == 'p'))
-		batch->has_absolute_paths = true;
+	batch->has_absolute_paths |= pgf_file_refers_outside(file);
 	if (batch->count + 2 <= BATCH_SIZE)
 		return true;
 
@@ -323,8 +322,8 @@ read_commit_times(PgfSurveyState *state, PgfReadError *error)
 	size_t count = state->snapshot->log->commit_count + 1;
 
 	state->commit_times = calloc(count, sizeof(int64_t));
-	state->has_change_files = calloc(count, sizeof(bool));
-	if (!state->commit_times || !state->has_change_files)
+	state->feeds = calloc(count, sizeof(PgfCommitFeed));
+	if (!state->commit_times || !state->feeds)
 		return pgf_read_no_memory(error);
 	return pgf_delta_commit_times(state->snapshot, state->commit_times, error);
 }
@@ -396,7 +395,7 @@ pgf_vacuum_close(void *survey)
 	pgf_arena_free(&state->names);
 	free(state->slots);
 	free(state->commit_times);
-	free(state->has_change_files);
+	free(state->feeds);
 	free(state);
 }
 

@@ -9,10 +9,9 @@
 #ifndef PGF_DELTA_VACUUM_H
 #define PGF_DELTA_VACUUM_H
 
+#include "delta/key_set.h"
 #include "delta/snapshot.h"
-
-/* What follows the workspace's own part of the host, in every path in OneLake. */
-#define PGF_ONELAKE_DOMAIN ".fabric.microsoft.com/"
+#include "delta/url.h"
 
 typedef struct PgfVacuumPlan
 {
@@ -81,7 +80,7 @@ typedef struct PgfVacuumSurvey
 	const char *misspelled; /* a needed file that Spark would not recognise, or NULL */
 	const char *escaping; /* a path outside the data that LITE would delete, or NULL */
 	const char *nested_log; /* of another table, whose data Spark would take; or NULL */
-	bool has_absolute_paths;
+	bool has_absolute_paths; /* or any that lead out of the folder */
 } PgfVacuumSurvey;
 
 /* Borrows the snapshot and the location.  Refuses a writer protocol that is unknown. */
@@ -102,9 +101,6 @@ extern PgfVacuumFile *pgf_vacuum_include(PgfVacuumSurvey *survey, PgfSlice path,
 /* The part of an absolute path after the location; absent if it lies outside. */
 extern PgfSlice pgf_vacuum_inside(const char *location, PgfSlice path);
 
-/* Whether the name of the file, or of a folder above it, is this one. */
-extern bool pgf_path_has_name(PgfSlice path, const char *wanted);
-
 /* Adds up the files of up to total->newest_ms again, to tell what has gone since. */
 extern bool pgf_vacuum_recount(PgfDeltaSnapshot *snapshot, PgfStoredTotal *total,
 							   PgfReadError *error);
@@ -117,14 +113,35 @@ extern bool pgf_vacuum_recount(PgfDeltaSnapshot *snapshot, PgfStoredTotal *total
  */
 extern int64_t pgf_vacuum_oldest_readable(const PgfVacuumSurvey *survey);
 
+/*
+ * The same for a hold, which needs each version's change feed too.  It is past the
+ * latest version if that has lost its feed.
+ */
+extern int64_t pgf_vacuum_oldest_holdable(const PgfVacuumSurvey *survey);
+
 /* How many files at risk the versions from this one on need, changes included. */
 extern int64_t pgf_vacuum_files_held(const PgfVacuumSurvey *survey, int64_t version);
 
 /*
- * Whether an absolute path in some log, in any spelling, may mean a file that the
- * survey knows; and if so, whether that is at risk.  Many threads may ask at once.
+ * Adds to "missing" the files that storage lacks of the latest version, and of a hold
+ * on "held" unless that is PGF_UNKNOWN.  Reads the log again if there are any.
  */
-extern bool pgf_vacuum_recognises(const PgfVacuumSurvey *survey, const char *path,
-								  bool *is_at_risk);
+extern bool pgf_vacuum_missing(PgfVacuumSurvey *survey, int64_t held,
+							   PgfKeySet *missing, PgfReadError *error);
+
+typedef enum PgfFileStatus
+{
+	PGF_FILE_ELSEWHERE, /* not the surveyed table's */
+	PGF_FILE_SAFE,
+	PGF_FILE_AT_RISK,
+	PGF_FILE_MISSING
+} PgfFileStatus;
+
+/*
+ * What the survey knows of the file that a canonical path from any log may mean.  Sets
+ * *relative to that file's path in the table.  Many threads may ask at once.
+ */
+extern PgfFileStatus pgf_vacuum_file_status(const PgfVacuumSurvey *survey,
+											const char *path, PgfSlice *relative);
 
 #endif

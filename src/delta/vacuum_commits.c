@@ -4,9 +4,11 @@
  */
 #include "delta/vacuum_state.h"
 
+#include "delta/change_feed.h"
 #include "delta/commits.h"
 #include "delta/json_scan.h"
 #include "delta/listing.h"
+#include "delta/references.h"
 #include "delta/retention.h"
 
 #define MARKER_PATH PGF_LOG_FOLDER "/_last_vacuum_info"
@@ -19,6 +21,7 @@ typedef struct Departure
 	uint32_t commit;
 	PgfSlice path;
 	int64_t size;
+	void *arg; /* the visitor's own */
 } Departure;
 
 typedef bool (*DepartureVisitor)(PgfSurveyState *state, const Departure *departure,
@@ -32,6 +35,7 @@ visit_action(PgfSurveyState *state, Departure departure, PgfArena *scratch,
 	PgfActionPaths paths;
 
 	pgf_arena_reset(scratch);
+	state->public.has_absolute_paths |= pgf_file_refers_outside(file);
 	if (!pgf_action_paths(state, file, scratch, &paths, error))
 		return false;
 
@@ -47,16 +51,25 @@ visit_action(PgfSurveyState *state, Departure departure, PgfArena *scratch,
 	return visit(state, &departure, error);
 }
 
+static void
+note_feed_setting(PgfSurveyState *state, const Departure *departure)
+{
+	PgfCommitFeed *feed = &state->feeds[departure->commit];
+
+	feed->is_set = true;
+	feed->is_on = pgf_feed_is_enabled(&departure->action->metadata);
+}
+
 static bool
 visit_departures(PgfSurveyState *state, int64_t first, int64_t last,
-				 DepartureVisitor visit, PgfReadError *error)
+				 DepartureVisitor visit, void *arg, PgfReadError *error)
 {
 	PgfDeltaLog *log = state->snapshot->log;
 	PgfDeltaCommits *commits = pgf_delta_commits_open(
-		log, first, last, PGF_ACTION_REMOVE | PGF_ACTION_CDC,
+		log, first, last, PGF_ACTION_REMOVE | PGF_ACTION_CDC | PGF_ACTION_METADATA,
 		PGF_FIELD_PATH | PGF_FIELD_TIME | PGF_FIELD_VECTOR, error);
 	PgfArena scratch = {0};
-	Departure departure = {0};
+	Departure departure = {.arg = arg};
 	bool ok = commits != NULL;
 
 	while (ok && (ok = pgf_delta_commits_next(commits, &departure.action, error)) &&
@@ -64,7 +77,10 @@ visit_departures(PgfSurveyState *state, int64_t first, int64_t last,
 	{
 		while (log->commit_versions[departure.commit] < departure.action->version)
 			departure.commit++;
-		ok = visit_action(state, departure, &scratch, visit, error);
+		if (departure.action->kind == PGF_ACTION_METADATA)
+			note_feed_setting(state, &departure);
+		else
+			ok = visit_action(state, departure, &scratch, visit, error);
 	}
 	pgf_arena_free(&scratch);
 	pgf_delta_commits_close(commits);
@@ -102,10 +118,13 @@ trace_departure(PgfSurveyState *state, const Departure *departure, PgfReadError 
 		known->past = (uint32_t) state->pasts.count;
 		*past = (PgfPathPast){PGF_FOR_EVER, departure->commit};
 	}
+
+	/* The files of one commit can share a vector file, and any may change data. */
+	past->changes_data = departure->action->data_change ||
+						 (past->changes_data && past->last_commit == departure->commit);
 	past->last_commit = departure->commit;
 	past->is_change_file = departure->action->kind == PGF_ACTION_CDC;
-	past->changes_data = departure->action->data_change;
-	state->has_change_files[departure->commit] |= past->is_change_file;
+	state->feeds[departure->commit].has_change_files |= past->is_change_file;
 	if (!pgf_path_is_hidden(state, departure->path))
 		return true;
 
@@ -116,10 +135,62 @@ trace_departure(PgfSurveyState *state, const Departure *departure, PgfReadError 
 	return note_escape(state, departure->path, error);
 }
 
+/* Gives each commit that has no metadata the feed setting that it was made under. */
+static bool
+spread_feed_settings(PgfSurveyState *state, PgfReadError *error)
+{
+	PgfDeltaLog *log = state->snapshot->log;
+	int64_t oldest = pgf_delta_log_oldest_version(log);
+	bool is_on = pgf_feed_is_enabled(&state->snapshot->metadata);
+	bool is_ever_set = false;
+	size_t first = log->commit_count;
+
+	for (; first > 0 && log->commit_versions[first - 1] >= oldest; first--)
+		is_ever_set |= state->feeds[first - 1].is_set;
+	if (is_ever_set && !state->feeds[first].is_set &&
+		!pgf_feed_was_enabled(log, oldest, &is_on, error))
+		return false;
+
+	for (PgfCommitFeed *feed = state->feeds + first;
+		 feed < state->feeds + log->commit_count; feed++)
+		is_on = feed->is_on = feed->is_set ? feed->is_on : is_on;
+	return true;
+}
+
 bool
 pgf_survey_trace(PgfSurveyState *state, PgfReadError *error)
 {
-	return visit_departures(state, 0, state->snapshot->version, trace_departure, error);
+	return visit_departures(state, 0, state->snapshot->version, trace_departure, NULL,
+							error) &&
+		   spread_feed_settings(state, error);
+}
+
+typedef struct HeldFiles
+{
+	int64_t version;
+	PgfKeySet *missing;
+} HeldFiles;
+
+static bool
+note_if_missing(PgfSurveyState *state, const Departure *departure, PgfReadError *error)
+{
+	const HeldFiles *held = departure->arg;
+	const PgfKnownPath *known =
+		pgf_path_find(state, pgf_path_key(state, departure->path));
+	const PgfPathPast *past = known ? pgf_path_past(state, known) : NULL;
+	uint32_t number;
+
+	return !past || known->stored ||
+		   pgf_past_needed_until(state, past) < held->version ||
+		   pgf_key_set_add(held->missing, departure->path, &number, error);
+}
+
+bool
+pgf_survey_missing_pasts(PgfSurveyState *state, int64_t held, PgfKeySet *missing,
+						 PgfReadError *error)
+{
+	return visit_departures(state, held, state->snapshot->version, note_if_missing,
+							&(HeldFiles){held, missing}, error);
 }
 
 typedef struct MarkerSearch
@@ -232,5 +303,5 @@ pgf_survey_lite(PgfSurveyState *state, PgfReadError *error)
 		return true;
 	}
 	return visit_departures(state, done < latest ? done + 1 : latest, last,
-							consider_for_lite, error);
+							consider_for_lite, NULL, error);
 }

@@ -90,31 +90,6 @@ pgf_path_add(PgfSurveyState *state, PgfFileKey key, PgfReadError *error)
 	return known;
 }
 
-/* Takes the first name off a path.  False once there is none. */
-static inline bool
-next_name(PgfSlice *path, PgfSlice *name)
-{
-	const char *slash;
-
-	if (!path->data)
-		return false;
-	slash = memchr(path->data, '/', path->length);
-	*name =
-		(PgfSlice){path->data, slash ? (size_t) (slash - path->data) : path->length};
-	*path =
-		slash ? (PgfSlice){slash + 1, path->length - name->length - 1} : (PgfSlice){0};
-	return true;
-}
-
-bool
-pgf_path_has_name(PgfSlice path, const char *wanted)
-{
-	for (PgfSlice name; next_name(&path, &name);)
-		if (pgf_slice_is(name, wanted))
-			return true;
-	return false;
-}
-
 bool
 pgf_metadata_is_hidden(const PgfDeltaMetadata *metadata)
 {
@@ -141,7 +116,7 @@ is_partition_folder(PgfDeltaNames columns, PgfSlice name)
 bool
 pgf_path_is_hidden(const PgfSurveyState *state, PgfSlice path)
 {
-	for (PgfSlice name; next_name(&path, &name);)
+	for (PgfSlice name; pgf_next_name(&path, &name);)
 	{
 		if (state->hides_metadata && pgf_slice_is(name, "metadata"))
 			return true;
@@ -201,50 +176,6 @@ pgf_vacuum_inside(const char *location, PgfSlice path)
 	return (PgfSlice){path.data + length + 1, path.length - length - 1};
 }
 
-static bool
-is_redundant(PgfSlice name)
-{
-	return name.length == 0 || pgf_slice_is(name, ".") || pgf_slice_is(name, "..");
-}
-
-/* As Hadoop does, drops empty names and ".", and resolves ".." but at the start. */
-static bool
-normalise(PgfSlice *path, PgfArena *scratch, PgfReadError *error)
-{
-	PgfSlice rest = *path;
-	PgfSlice name;
-	size_t length = 0;
-	size_t depth = 0;
-	char *normal;
-
-	do
-	{
-		if (!next_name(&rest, &name))
-			return true;
-	} while (!is_redundant(name));
-
-	normal = pgf_arena_alloc(scratch, path->length + 1, error);
-	if (!normal)
-		return false;
-	for (rest = *path; next_name(&rest, &name);)
-	{
-		if (pgf_slice_is(name, "..") && depth > 0)
-		{
-			for (depth--, length--; length > 0 && normal[length - 1] != '/';)
-				length--;
-		}
-		else if (pgf_slice_is(name, "..") || !is_redundant(name))
-		{
-			memcpy(normal + length, name.data, name.length);
-			length += name.length;
-			normal[length++] = '/';
-			depth += !is_redundant(name);
-		}
-	}
-	*path = length > 0 ? (PgfSlice){normal, length - 1} : (PgfSlice){0};
-	return true;
-}
-
 /* Five digits in base 85 make each four bytes. */
 static bool
 decode_uuid(const char *text, uint32_t *words)
@@ -284,7 +215,7 @@ vector_path(const PgfDeltaFile *file, PgfArena *scratch, PgfSlice *path,
 					  folder > 0 ? "/" : "", uuid[0], uuid[1] >> 16, uuid[1] & 0xffff,
 					  uuid[2] >> 16, uuid[2] & 0xffff, uuid[3]);
 	*path = (PgfSlice){text, folder + (size_t) length};
-	return normalise(path, scratch, error);
+	return pgf_normalise_path(path, scratch, error);
 }
 
 bool
@@ -295,7 +226,7 @@ pgf_action_paths(const PgfSurveyState *state, const PgfDeltaFile *file,
 					  ? pgf_vacuum_inside(state->public.plan.location, file->path)
 					  : file->path;
 	paths->vector = (PgfSlice){0};
-	return normalise(&paths->data, scratch, error) &&
+	return pgf_normalise_path(&paths->data, scratch, error) &&
 		   (!file->has_vector || file->vector.storage_type != 'u' ||
 			vector_path(file, scratch, &paths->vector, error));
 }

@@ -35,6 +35,14 @@ typedef struct PgfPathPast
 	bool changes_data;
 } PgfPathPast;
 
+/* What decides which files a commit's change feed is read from. */
+typedef struct PgfCommitFeed
+{
+	bool is_set; /* by the commit itself */
+	bool is_on;
+	bool has_change_files;
+} PgfCommitFeed;
+
 typedef struct PgfSurveyState
 {
 	PgfVacuumSurvey public; /* first */
@@ -48,7 +56,7 @@ typedef struct PgfSurveyState
 	size_t slot_count;
 
 	int64_t *commit_times; /* these two have an element for each commit */
-	bool *has_change_files;
+	PgfCommitFeed *feeds;
 	PgfArray pasts; /* of PgfPathPast */
 } PgfSurveyState;
 
@@ -97,7 +105,15 @@ extern void pgf_path_falls_due(PgfSurveyState *state, PgfKnownPath *known,
 extern bool pgf_survey_trace(PgfSurveyState *state, PgfReadError *error);
 extern bool pgf_survey_lite(PgfSurveyState *state, PgfReadError *error);
 
+/* Adds the files that are missing, and that a hold on this version needs. */
+extern bool pgf_survey_missing_pasts(PgfSurveyState *state, int64_t held,
+									 PgfKeySet *missing, PgfReadError *error);
+
 /* vacuum_proof.c */
+
+/* The newest version whose hold needs a file that has this past. */
+extern int64_t pgf_past_needed_until(const PgfSurveyState *state,
+									 const PgfPathPast *past);
 
 /* Fills in the exposures, once each path is known to fall due or not. */
 extern bool pgf_survey_exposures(PgfSurveyState *state, PgfReadError *error);

@@ -50,6 +50,31 @@ pgf_guid(const char *text)
 	return guid;
 }
 
+static List *
+display_names(List *items)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, items)
+	{
+		const char *name = pgf_json_member_string(lfirst(cell), "displayName");
+
+		names = lappend(names, pstrdup(name ? pgf_readable(name) : ""));
+	}
+	return names;
+}
+
+static const char *
+listed_id(const PgfServer *server, const char *purpose, const PgfJson *item)
+{
+	const char *id = pgf_guid(pgf_json_member_string(item, "id"));
+
+	if (id == NULL)
+		pgf_unexpected_answer(server, purpose, false);
+	return id;
+}
+
 const char *
 pgf_item_id(const PgfServer *server, const char *path, const char *kind,
 			const char *wanted)
@@ -57,21 +82,14 @@ pgf_item_id(const PgfServer *server, const char *path, const char *kind,
 	const char *purpose = psprintf("find %s \"%s\"", kind, wanted);
 	const char *id = pgf_guid(wanted);
 	List *items;
-	List *names = NIL;
-	ListCell *cell;
+	List *names;
 	int position;
 
 	if (id != NULL)
 		return id;
 
 	items = pgf_rest_list(server, purpose, path);
-	foreach (cell, items)
-	{
-		const char *name = pgf_json_member_string(lfirst(cell), "displayName");
-
-		names = lappend(names, pstrdup(name ? pgf_readable(name) : ""));
-	}
-
+	names = display_names(items);
 	position = pgf_match_name(kind, wanted, names);
 	if (position < 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -82,10 +100,7 @@ pgf_item_id(const PgfServer *server, const char *path, const char *kind,
 												"Check the name, and that the identity "
 												"has a role in the workspace.")));
 
-	id = pgf_guid(pgf_json_member_string(list_nth(items, position), "id"));
-	if (id == NULL)
-		pgf_unexpected_answer(server, purpose, false);
-	return id;
+	return listed_id(server, purpose, list_nth(items, position));
 }
 
 const char *
@@ -94,14 +109,19 @@ pgf_workspace_id(const PgfServer *server, const char *wanted)
 	return pgf_item_id(server, "/v1/workspaces", "workspace", wanted);
 }
 
-static void
-discover(const PgfServer *server, PgfLakehouse *lakehouse)
+static const char *
+lakehouses_path(const char *workspace_id)
+{
+	return psprintf("/v1/workspaces/%s/lakehouses", workspace_id);
+}
+
+static PgfLakehouse *
+look_up(const PgfServer *server, const char *workspace_id, const char *id)
 {
 	const char *purpose = psprintf("look up lakehouse \"%s\"", server->lakehouse);
-	const char *workspace_id = pgf_workspace_id(server, server->workspace);
-	const char *path = psprintf("/v1/workspaces/%s/lakehouses", workspace_id);
-	const char *id = pgf_item_id(server, path, "lakehouse", server->lakehouse);
-	const PgfJson *item = pgf_rest_get(server, purpose, psprintf("%s/%s", path, id));
+	PgfLakehouse *lakehouse = palloc0(sizeof(PgfLakehouse));
+	const PgfJson *item = pgf_rest_get(
+		server, purpose, psprintf("%s/%s", lakehouses_path(workspace_id), id));
 	const char *name = pgf_json_member_string(item, "displayName");
 	const PgfJson *properties = pgf_json_member(item, "properties");
 	const PgfJson *endpoint = pgf_json_member(properties, "sqlEndpointProperties");
@@ -117,6 +137,62 @@ discover(const PgfServer *server, PgfLakehouse *lakehouse)
 	lakehouse->has_schemas = pgf_json_member(properties, "defaultSchema") != NULL;
 	strlcpy(lakehouse->sql_endpoint_id, endpoint_id ? endpoint_id : "", PGF_GUID_SIZE);
 	strlcpy(lakehouse->sql_host, host ? host : "", sizeof(lakehouse->sql_host));
+	return lakehouse;
+}
+
+static PgfLakehouse *
+discover(const PgfServer *server)
+{
+	const char *workspace_id = pgf_workspace_id(server, server->workspace);
+
+	return look_up(server, workspace_id,
+				   pgf_item_id(server, lakehouses_path(workspace_id), "lakehouse",
+							   server->lakehouse));
+}
+
+/* A paused capacity answers 404 too, so the status alone does not tell. */
+static bool
+workspace_is_deleted(const PgfServer *server, const char *workspace_id)
+{
+	PgfRestAnswer answer =
+		pgf_rest(server, (PgfRestCall){"look up the workspace", "GET",
+									   psprintf("/v1/workspaces/%s", workspace_id),
+									   .missing_ok = true});
+	const char *code =
+		pgf_json_member_string(pgf_answer_json(answer.http), "errorCode");
+
+	return answer.status == 404 && code && strcmp(code, "WorkspaceNotFound") == 0;
+}
+
+List *
+pgf_lakehouse_successors(const PgfServer *server)
+{
+	const char *purpose = "list the workspace's lakehouses";
+	const char *workspace_id = pgf_workspace_id(server, server->workspace);
+	const char *wanted_id = pgf_guid(server->lakehouse);
+	List *successors = NIL;
+	List *items;
+	ListCell *cell;
+
+	if (workspace_is_deleted(server, workspace_id))
+		return NIL;
+	items = pgf_rest_list(server, purpose, lakehouses_path(workspace_id));
+	if (wanted_id == NULL)
+	{
+		int named =
+			pgf_match_name("lakehouse", server->lakehouse, display_names(items));
+
+		if (named >= 0)
+			items = list_make1(list_nth(items, named));
+	}
+	foreach (cell, items)
+	{
+		const char *id = listed_id(server, purpose, lfirst(cell));
+
+		if (wanted_id == NULL || strcmp(id, wanted_id) == 0)
+			successors = lappend(successors, look_up(server, workspace_id, id));
+	}
+	return successors;
 }
 
 static Discovered *
@@ -133,11 +209,13 @@ pgf_lakehouse(const PgfServer *server)
 	Discovered *known = remembered(server);
 	PgfLakehouse *lakehouse = palloc0(sizeof(PgfLakehouse));
 
-	if (pgf_clock_ms() < known->valid_until)
+	if (server->other_lakehouse != NULL)
+		*lakehouse = *server->other_lakehouse;
+	else if (pgf_clock_ms() < known->valid_until)
 		*lakehouse = known->lakehouse;
 	else
 	{
-		discover(server, lakehouse);
+		*lakehouse = *discover(server);
 		*known = (Discovered){*lakehouse, pgf_clock_ms() + REMEMBER_MS};
 	}
 	return lakehouse;

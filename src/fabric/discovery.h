@@ -29,6 +29,14 @@ typedef struct PgfSqlAddress
 /* These ask Fabric only every few minutes, return palloc'd copies, and can throw. */
 extern PgfLakehouse *pgf_lakehouse(const PgfServer *server);
 
+/*
+ * For a server whose lakehouse cannot be reached: the PgfLakehouses that it may have
+ * become, asked afresh.  NIL if Fabric shows it to be deleted.  A name that is gone may
+ * have been changed, so it gives all of the workspace's.  Throws if Fabric does not
+ * tell, as when the identity may have lost its role.
+ */
+extern List *pgf_lakehouse_successors(const PgfServer *server);
+
 /* The workspace's own id stands in if it has no capacity, and so can run nothing. */
 extern const char *pgf_capacity_id(const PgfServer *server);
 

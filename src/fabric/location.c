@@ -18,6 +18,7 @@
 #include "common/percent.h"
 #include "common/text.h"
 #include "common/try.h"
+#include "delta/url.h"
 #include "fabric/discovery.h"
 #include "fabric/location.h"
 #include "fabric/quote.h"
@@ -67,17 +68,6 @@ invalid_location(const Location *location, const char *detail)
 					"Fabric shows in the table's properties."));
 }
 
-/* Hosts are global, regional, or of one workspace with a private link. */
-static bool
-is_onelake(const char *authority)
-{
-	const char *host = asc_tolower(authority, strcspn(authority, ":"));
-
-	return pg_str_endswith(host, ".dfs.fabric.microsoft.com") ||
-		   pg_str_endswith(host, ".blob.fabric.microsoft.com") ||
-		   pg_str_endswith(host, "onelake.fabric.microsoft.com");
-}
-
 static char *
 decoded(const char *segment)
 {
@@ -89,28 +79,25 @@ decoded(const char *segment)
 	return pstrdup(pg_any_to_server(utf8, (int) length, PG_UTF8));
 }
 
-/* The host, the workspace, and then the path's segments. */
+/* The workspace, and then the path's segments. */
 static List *
 split(const Location *location, const char *scheme)
 {
-	bool is_url = strcmp(scheme, "https") == 0;
-	char *rest = pstrdup(location->text + strlen(scheme) + strlen("://"));
-	List *parts = NIL;
-	char *position;
-	char *at;
+	bool is_encoded = strcmp(scheme, "https") == 0; /* Spark's own locations are not */
+	PgfOneLakeUrl url;
+	List *parts;
 
-	/* Spark's own locations are not encoded. */
-	for (char *part = strtok_r(rest, "/", &position); part != NULL;
-		 part = strtok_r(NULL, "/", &position))
-		parts = lappend(parts, is_url ? decoded(part) : part);
-	if (is_url)
-		return parts;
-	if (parts == NIL || (at = strrchr(linitial(parts), '@')) == NULL ||
-		(strcmp(scheme, "abfss") != 0 && strcmp(scheme, "abfs") != 0))
-		return NIL;
-	*at = '\0';
-	linitial(parts) = decoded(linitial(parts));
-	return lcons(at + 1, parts);
+	if (!pgf_onelake_url(pgf_slice(location->text), &url))
+		invalid_location(location, "It is not in OneLake.");
+	parts = list_make1(decoded(pnstrdup(url.workspace.data, url.workspace.length)));
+	for (PgfSlice name; pgf_next_name(&url.path, &name);)
+	{
+		char *part = pnstrdup(name.data, name.length);
+
+		if (name.length > 0)
+			parts = lappend(parts, is_encoded ? decoded(part) : part);
+	}
+	return parts;
 }
 
 static Location
@@ -130,19 +117,17 @@ parse_location(const char *given)
 				errhint("Write [server.][schema.]table."));
 
 	parts = split(&location, scheme);
-	if (parts == NIL || !is_onelake(linitial(parts)))
-		invalid_location(&location, "It is not in OneLake.");
-	if (list_length(parts) < 3)
+	if (list_length(parts) < 2)
 		invalid_location(&location, "It names no lakehouse.");
-	if (list_length(parts) > 3 && pg_strcasecmp(lfourth(parts), "Tables") != 0)
+	if (list_length(parts) > 2 && pg_strcasecmp(lthird(parts), "Tables") != 0)
 		invalid_location(&location, "It is not under the lakehouse's folder Tables.");
 
-	item = lthird(parts);
+	item = lsecond(parts);
 	if (pg_str_endswith(asc_tolower(item, strlen(item)), ITEM_TYPE))
 		item[strlen(item) - strlen(ITEM_TYPE)] = '\0';
-	location.workspace = lsecond(parts);
+	location.workspace = linitial(parts);
 	location.lakehouse = item;
-	location.folders = list_copy_tail(parts, 4);
+	location.folders = list_copy_tail(parts, 3);
 	return location;
 }
 

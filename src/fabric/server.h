@@ -40,6 +40,10 @@ typedef struct PgfServer
 
 	const char *workspace; /* as typed: a name or a GUID */
 	const char *lakehouse;
+
+	/* If set, what pgf_lakehouse() gives.  Such a copy is only for reading OneLake. */
+	const struct PgfLakehouse *other_lakehouse;
+
 	PgfSource health_source;
 	const char *engine;
 	List *spark_settings; /* see spark_settings.h */

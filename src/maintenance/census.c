@@ -15,7 +15,7 @@
 #include "fabric/onelake.h"
 #include "fabric/spark.h"
 #include "maintenance/census.h"
-#include "maintenance/store.h"
+#include "maintenance/raises.h"
 
 /*
  * A search is as old as it took by the time it ends.  Keeping it a few times that long
@@ -37,6 +37,7 @@ typedef struct Census
 	int64 expires_ms; /* 0 until its first search has ended */
 	TimestampTz statement;
 	const char *holds; /* their ids, since a hold widens what a clone needs */
+	int64 raises;	   /* their stamp, for the same reason */
 	List *lakehouses;
 	HTAB *tables; /* by location */
 } Census;
@@ -80,16 +81,18 @@ pgf_census_begin(void)
 		pgf_field(pgf_store_one("SELECT ARRAY(SELECT hold_id FROM fabric_private.hold"
 								" ORDER BY 1) AS ids"),
 				  "ids");
+	int64 raises = pgf_raises_stamp();
 
 	if (pgf_clock_ms() < census.expires_ms && statement == census.statement &&
-		strcmp(holds, census.holds) == 0)
+		strcmp(holds, census.holds) == 0 && raises == census.raises)
 		return;
 
 	if (census.context == NULL)
 		census.context = AllocSetContextCreate(TopMemoryContext, "pg_fabric census",
 											   ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(census.context);
-	census = (Census){census.context, pgf_clock_ms(), .statement = statement};
+	census = (Census){census.context, pgf_clock_ms(), .statement = statement,
+					  .raises = raises};
 	census.holds = MemoryContextStrdup(census.context, holds);
 	census.tables = new_index();
 }
@@ -171,11 +174,11 @@ pgf_census_tables(const PgfServer *server, bool afresh)
 	return tables;
 }
 
-const PgfCensusTable *
+PgfCensusTable *
 pgf_census_table_around(const char *beginning)
 {
 	char *folder = pstrdup(beginning);
-	const PgfCensusTable *table = NULL;
+	PgfCensusTable *table = NULL;
 
 	for (char *slash; table == NULL && (slash = strrchr(folder, '/')) != NULL;)
 	{

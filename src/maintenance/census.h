@@ -25,6 +25,8 @@ typedef struct PgfCensusTable
 	bool is_read;
 	bool is_clone;
 	const struct PgfCensusTable *source; /* of all that it refers to, if known */
+
+	int64 raised_retention_ms; /* by a job that the current search counts; or 0 */
 } PgfCensusTable;
 
 /* These bracket a search.  The first forgets a census that is out of date. */
@@ -35,6 +37,6 @@ extern void pgf_census_end(void);
 extern const List *pgf_census_tables(const PgfServer *server, bool afresh);
 
 /* The table in whose folder every path with this beginning lies, or NULL. */
-extern const PgfCensusTable *pgf_census_table_around(const char *beginning);
+extern PgfCensusTable *pgf_census_table_around(const char *beginning);
 
 #endif

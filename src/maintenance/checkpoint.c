@@ -11,7 +11,8 @@
 
 /*
  * No SQL command writes a checkpoint.  DeltaLog.checkpoint() takes the snapshot that
- * the session has cached, which describing the table brings up to date.
+ * the session has cached, which describing the table brings up to date.  By default it
+ * only logs a failure.
  */
 static const char *
 script(const PgfTable *table)
@@ -20,7 +21,9 @@ script(const PgfTable *table)
 		"%s.collect()\n"
 		"delta_log = spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(\n"
 		"    spark._jsparkSession, %s)\n"
-		"delta_log.checkpoint()",
+		"throwing = 'spark.databricks.delta.checkpoint.exceptionThrowing.enabled'\n"
+		"with settings(spark, {throwing: True}):\n"
+		"  delta_log.checkpoint()",
 		pgf_spark_sql(psprintf("DESCRIBE DETAIL %s", pgf_spark_table(table))),
 		pgf_json_literal(pgf_spark_location(table)));
 }
@@ -44,6 +47,7 @@ static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
 	int64 previous = PGF_UNKNOWN;
+	int64 wanted = PGF_UNKNOWN;
 	int64 newest;
 
 	if (job->before == NULL)
@@ -53,8 +57,14 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 		return;
 	}
 	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
+	pgf_json_int64(pgf_json_member(job->before, "version"), &wanted);
 	newest = pgf_subject_after(job, verdict)->snapshot->checkpoint_version;
-	if (newest <= previous)
+	if (newest < wanted)
+		verdict->unfinished = psprintf(
+			"Spark reported success, but wrote no checkpoint of version " INT64_FORMAT
+			". Look for the cause in the Spark driver's log.",
+			wanted);
+	if (newest <= previous || newest < wanted)
 	{
 		verdict->outcome = PGF_OUTCOME_NO_EFFECT;
 		verdict->detail = "the log has no new checkpoint";

@@ -15,21 +15,21 @@
 #include "common/text.h"
 #include "delta/key_set.h"
 #include "delta/references.h"
-#include "delta/vacuum.h"
+#include "delta/url.h"
 #include "fabric/onelake.h"
+#include "fabric/spark.h"
 #include "maintenance/clone_sources.h"
 #include "maintenance/store.h"
 
 /* pg_advisory_lock() uses 1 and 2 in this field, so users cannot take the lock. */
 #define HOLDING_LOCK_CLASS 0xFAC
 
-#define ONELAKE_SCHEME "abfss://"
-
 typedef struct Sources
 {
 	const PgfTable *clone;
+	const char *location; /* the clone's, in UTF-8 */
 	PgfHeldVersion held;
-	PgfKeySet paths; /* in UTF-8 */
+	PgfKeySet paths; /* canonical, in UTF-8 */
 	bool *is_stored; /* for each path */
 	List *vacuums;	 /* the PgfRecords of those that have been submitted */
 } Sources;
@@ -62,9 +62,19 @@ pgf_clone_is_being_held(void)
 	return !is_free;
 }
 
+int64
+pgf_clone_holds_stamp(void)
+{
+	return pgf_field_count(
+		pgf_store_one("SELECT last_value + is_called::integer AS stamp"
+					  " FROM fabric_private.clone_hold_stamp"),
+		"stamp");
+}
+
 /*
- * A vacuum that has yet to be checked will find the lock, and one that is being checked
- * will find its table's revision raised.  Returns the others.
+ * A vacuum that has yet to be submitted will find the lock, or else a new stamp.
+ * Returns the others.  Holders share the lock and a sequence takes none, so no holder
+ * waits for another.
  */
 static List *
 stop_submissions(const PgfTable *clone)
@@ -78,9 +88,7 @@ stop_submissions(const PgfTable *clone)
 			errhint("Add the hold in a READ COMMITTED transaction."));
 
 	acquire_holding_lock(ShareLock, true);
-	pgf_store("UPDATE fabric_private.lake_table SET revision = revision + 1"
-			  " WHERE table_id IN (SELECT table_id FROM fabric_private.live_job"
-			  " WHERE action = 'vacuum' AND state <> 'queued')");
+	pgf_store("SELECT nextval('fabric_private.clone_hold_stamp')");
 	return pgf_store("SELECT job_id, before ->> 'table_id' AS delta_id"
 					 " FROM fabric_private.live_job"
 					 " WHERE action = 'vacuum' AND submitted_at IS NOT NULL");
@@ -100,7 +108,7 @@ gather_paths(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
 	Sources *sources = arg;
 
-	return pgf_delta_references(log->log,
+	return pgf_delta_references(log->log, sources->location,
 								&(PgfNeededVersions){PGF_UNKNOWN, &sources->held, 1},
 								note_path, sources, error);
 }
@@ -152,35 +160,27 @@ identify(const PgfTableLog *folder, void *arg, PgfReadError *error)
 	return true;
 }
 
-/* The part of a path from its item on; NULL if it is not in OneLake. */
-static const char *
-path_in_workspace(const char *path)
+/* Is it in OneLake, and beneath an item's own folder? */
+static bool
+is_inside_item(const char *path)
 {
-	const char *host;
-	const char *domain;
+	PgfOneLakeUrl url;
 
-	if (strncmp(path, ONELAKE_SCHEME, strlen(ONELAKE_SCHEME)) != 0)
-		return NULL;
-	host = strpbrk(path + strlen(ONELAKE_SCHEME), "@/");
-	domain = strstr(path, PGF_ONELAKE_DOMAIN);
-	if (host == NULL || *host != '@' || domain == NULL ||
-		strchr(host, '/') != strchr(domain, '/'))
-		return NULL;
-	domain += strlen(PGF_ONELAKE_DOMAIN);
-	return strchr(domain, '/') ? domain : NULL;
+	return pgf_onelake_url(pgf_slice(path), &url) && strchr(url.path.data, '/') != NULL;
 }
 
 /* Errors name the folder.  The request goes to the server's own OneLake address. */
 static void
 read_source(Source *source, PgfLogStep step)
 {
-	const char *workspace = source->location + strlen(ONELAKE_SCHEME);
 	PgfTable table = *source->all->clone;
-	PgfTableLog folder = {
-		&table,
-		pgf_onelake_open_in(table.server, pnstrdup(workspace, strcspn(workspace, "@")),
-							strchr(workspace, '/') + 1)};
+	PgfTableLog folder = {&table};
+	PgfOneLakeUrl url;
 
+	pgf_onelake_url(pgf_slice(source->location), &url);
+	folder.storage = pgf_onelake_open_in(
+		table.server, pnstrdup(url.workspace.data, url.workspace.length),
+		url.path.data);
 	table.label = pgf_readable(source->location);
 	pgf_table_log_run(&folder, step, source);
 	folder.storage->close(folder.storage);
@@ -196,7 +196,7 @@ parent_of(const char *path)
 static Source
 source_of(Sources *sources, const char *path)
 {
-	for (const char *folder = parent_of(path); path_in_workspace(folder) != NULL;
+	for (const char *folder = parent_of(path); is_inside_item(folder);
 		 folder = parent_of(folder))
 	{
 		Source source = {sources, folder};
@@ -253,7 +253,9 @@ pgf_secure_clone_sources(PgfTableLog *log, int64 version)
 	Sources *sources = palloc(sizeof(Sources));
 	const char *unchecked = NULL;
 
-	*sources = (Sources){log->table, {id ? id : "", version}};
+	*sources = (Sources){log->table,
+						 pgf_to_utf8(pgf_spark_location(log->table)),
+						 {id ? id : "", version}};
 	pgf_release_with_context(release_paths, &sources->paths);
 	pgf_table_log_run(log, gather_paths, sources);
 	if (sources->paths.keys.count == 0)
@@ -266,7 +268,7 @@ pgf_secure_clone_sources(PgfTableLog *log, int64 version)
 		const char *path = pgf_key_set_key(&sources->paths, number).data;
 
 		CHECK_FOR_INTERRUPTS();
-		if (path_in_workspace(path) == NULL)
+		if (!is_inside_item(path))
 			unchecked = path;
 		else if (!sources->is_stored[number])
 			check_source(sources, number, path);

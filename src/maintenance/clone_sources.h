@@ -17,9 +17,12 @@
 extern void pgf_secure_clone_sources(PgfTableLog *log, int64 version);
 
 /*
- * Is such a transaction open?  A job must ask before it reads the holds, outside any
- * transaction.
+ * Is such a transaction open?  If not, none begins until the current one, if any, ends.
+ * A vacuum asks before it reads the holds, and again as it commits its intent.
  */
 extern bool pgf_clone_is_being_held(void);
+
+/* A number that each such transaction changes.  Read it before asking the above. */
+extern int64 pgf_clone_holds_stamp(void);
 
 #endif

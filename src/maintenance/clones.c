@@ -5,6 +5,9 @@
  * A search reads each table that the census does not show to be harmless: one that is
  * no clone, or the clone of another table.  For a job it first lists every lakehouse
  * again.
+ *
+ * Before a vacuum, the search looks for needed files that are at risk.  After one, it
+ * looks for held files that are missing.
  */
 #include "postgres.h"
 
@@ -18,19 +21,23 @@
 #include "delta/references.h"
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
+#include "fabric/spark.h"
 #include "maintenance/census.h"
 #include "maintenance/clones.h"
+#include "maintenance/holds.h"
+#include "maintenance/raises.h"
 #include "maintenance/rewrite_plan.h"
 
 typedef struct Search
 {
 	PgfVacuum *vacuum;
 	Oid role;
+	PgfKeySet *missing; /* set in a search after a vacuum */
 	List *places;
 	List *obstacles;
 } Search;
 
-/* A registered server, which is the first on its lakehouse that could be listed. */
+/* A lakehouse, and the first registered server through which it could be listed. */
 typedef struct Place
 {
 	Search *search;
@@ -41,31 +48,51 @@ typedef struct Place
 	const List *tables;
 } Place;
 
-/* One table's absolute paths, as they bear on the vacuum. */
+/* One table's paths that lead out of its folder, as they bear on the vacuum. */
 typedef struct References
 {
 	PgfCensusTable *table;
+	const char *location;
 	const PgfVacuumSurvey *survey;
-	const PgfNeededVersions *needed;
+	PgfNeededVersions needed;
+	PgfFileStatus wanted;
 
 	bool has_any;
 	char beginning[MAXPGPATH]; /* of all of them */
 	bool has_ours;
-	PgfKeySet at_risk;
-	int64 files_at_risk;
+	PgfKeySet files; /* ours that have the wanted status */
 } References;
+
+static void
+release_references(void *found)
+{
+	pgf_key_set_free(&((References *) found)->files);
+}
+
+static References *
+new_references(const Search *search, const char *location, PgfNeededVersions needed)
+{
+	References *found = palloc(sizeof(References));
+
+	*found = (References){NULL, location, search->vacuum->survey, needed,
+						  search->missing ? PGF_FILE_MISSING : PGF_FILE_AT_RISK};
+	pgf_release_with_context(release_references, found);
+	return found;
+}
 
 static bool
 note_path(void *arg, const char *path, PgfReadError *error)
 {
 	References *found = arg;
+	PgfSlice relative;
+	PgfFileStatus status = pgf_vacuum_file_status(found->survey, path, &relative);
+	PgfOneLakeUrl url;
 	size_t length = 0;
-	bool is_at_risk;
 	uint32_t number;
 
-	if (pgf_vacuum_recognises(found->survey, path, &is_at_risk))
+	if (status != PGF_FILE_ELSEWHERE)
 		found->has_ours = true;
-	else if (strstr(path, PGF_ONELAKE_DOMAIN) == NULL)
+	else if (!pgf_onelake_url(pgf_slice(path), &url))
 		return true;
 	if (!found->has_any)
 		strlcpy(found->beginning, path, sizeof(found->beginning));
@@ -73,8 +100,8 @@ note_path(void *arg, const char *path, PgfReadError *error)
 		length++;
 	found->beginning[length] = '\0';
 	found->has_any = true;
-	return !is_at_risk ||
-		   pgf_key_set_add(&found->at_risk, pgf_slice(path), &number, error);
+	return status != found->wanted ||
+		   pgf_key_set_add(&found->files, relative, &number, error);
 }
 
 static bool
@@ -82,12 +109,23 @@ read_references(PgfStorage *storage, void *state, PgfReadError *error)
 {
 	References *found = state;
 	PgfDeltaLog *log = pgf_delta_log_open(storage, error);
-	bool ok = log && pgf_delta_references(log, found->needed, note_path, found, error);
+	bool ok = log && pgf_delta_references(log, found->location, &found->needed,
+										  note_path, found, error);
 
-	found->files_at_risk = (int64) found->at_risk.keys.count;
-	pgf_key_set_free(&found->at_risk);
 	pgf_delta_log_close(log);
 	return ok;
+}
+
+static void
+add_missing(const Search *search, const References *found)
+{
+	PgfReadError error;
+	uint32_t number;
+
+	for (size_t i = 0; i < found->files.keys.count; i++)
+		if (!pgf_key_set_add(search->missing, pgf_key_set_key(&found->files, i),
+							 &number, &error))
+			pgf_table_log_failed(search->vacuum->table, &error);
 }
 
 static void
@@ -168,11 +206,40 @@ list_lakehouse(void *argument)
 	search->places = lappend(search->places, place);
 }
 
+/*
+ * A deleted lakehouse has no clones.  One that was renamed still has, and is among the
+ * workspace's others, which the role need not know of.
+ */
+static void
+list_successors(void *argument)
+{
+	const Place *lost = argument;
+	ListCell *cell;
+
+	foreach (cell, pgf_lakehouse_successors(lost->server))
+	{
+		Place *place = palloc(sizeof(Place));
+
+		*place = (Place){lost->search, lost->foreign, false, palloc(sizeof(PgfServer))};
+		*place->server = *lost->server;
+		place->server->other_lakehouse = lfirst(cell);
+		list_lakehouse(place);
+	}
+}
+
+static bool
+says_not_found(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT ||
+		   error->sqlerrcode == ERRCODE_UNDEFINED_FILE;
+}
+
 static void
 find_places(Search *search)
 {
 	bool began = pgf_transaction_begin();
 	List *loaded = NIL;
+	List *not_found = NIL;
 	ListCell *cell;
 
 	foreach (cell, pgf_usable_servers(BOOTSTRAP_SUPERUSERID))
@@ -185,7 +252,18 @@ find_places(Search *search)
 	}
 	pgf_transaction_end(began);
 	foreach (cell, loaded)
-		attempt(list_lakehouse, lfirst(cell));
+	{
+		ErrorData *error = pgf_try(list_lakehouse, lfirst(cell));
+
+		if (error != NULL && says_not_found(error))
+			not_found = lappend(not_found, lfirst(cell));
+		else if (error != NULL)
+			cannot_rule_out(lfirst(cell), NULL, error);
+	}
+
+	/* Last, so that a lakehouse with a server of its own is read through that. */
+	foreach (cell, not_found)
+		attempt(list_successors, lfirst(cell));
 }
 
 /*
@@ -198,7 +276,7 @@ source_of(const Search *search, const References *found)
 	const PgfCensusTable *source = pgf_census_table_around(found->beginning);
 	const Place *place = source ? place_of(search, source->lakehouse_id) : NULL;
 
-	if (place == NULL ||
+	if (place == NULL || place->server->other_lakehouse != NULL ||
 		pgf_shortcut_target(pgf_table(place->server, source->schema, source->name)))
 		return NULL;
 	return source;
@@ -215,7 +293,7 @@ is_another_table(const Search *search, const PgfCensusTable *source)
 static bool
 may_need_our_files(const Search *search, const PgfCensusTable *table)
 {
-	return (!table->is_read ||
+	return (!table->is_read || table->raised_retention_ms > 0 ||
 			(table->is_clone && !is_another_table(search, table->source))) &&
 		   strcmp(table->location, search->vacuum->location) != 0;
 }
@@ -227,33 +305,41 @@ judge_table(const Place *place, const PgfTableRead *read)
 	const References *found = read->state;
 	PgfCensusTable *table = found->table;
 
+	/* A search after a vacuum reads too little of a log to add to the census. */
+	if (search->missing != NULL)
+	{
+		if (!is_another_table(search, source_of(search, found)))
+			add_missing(search, found);
+		return;
+	}
+
 	table->source = source_of(search, found);
 	table->is_clone = found->has_any;
 	table->is_read = true;
 	if (!found->has_ours || is_another_table(search, table->source))
 		return;
 
-	search->vacuum->is_held = true;
-	if (found->files_at_risk > 0)
+	search->vacuum->is_held = search->vacuum->has_clones = true;
+	if (found->files.keys.count > 0)
 		search->obstacles = pgf_add_obstacle(
 			search->obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("shallow clone %s still needs %s that Spark would delete",
 					 place->is_visible
 						 ? psprintf("\"%s\"", read->table->label)
 						 : psprintf("on server \"%s\"", place->server->name),
-					 pgf_counted(found->files_at_risk, "file")),
+					 pgf_counted((int64) found->files.keys.count, "file")),
 			"Drop the clone, or rewrite it so that it has files of its own and wait "
 			"for its retention to pass.");
 }
 
 static PgfNeededVersions
-versions_needed_in(const Place *place)
+versions_needed_in(const Search *search, const char *lakehouse_id)
 {
 	List *rows = pgf_store(
 		"SELECT delta_id, min(version) AS version"
 		" FROM fabric_private.hold JOIN fabric_private.lake_table USING (table_id)"
 		" WHERE lakehouse_id = $1::uuid GROUP BY delta_id",
-		place->lakehouse_id);
+		lakehouse_id);
 	PgfHeldVersion *holds = palloc(list_length(rows) * sizeof(PgfHeldVersion));
 	ListCell *cell;
 
@@ -261,8 +347,47 @@ versions_needed_in(const Place *place)
 		holds[foreach_current_index(cell)] =
 			(PgfHeldVersion){pgf_to_utf8(pgf_field(lfirst(cell), "delta_id")),
 							 pgf_field_count(lfirst(cell), "version")};
-	return (PgfNeededVersions){place->search->vacuum->survey->plan.now_ms, holds,
-							   list_length(rows)};
+	return (PgfNeededVersions){search->missing ? PGF_UNKNOWN
+											   : search->vacuum->survey->plan.now_ms,
+							   holds, list_length(rows)};
+}
+
+static void
+note_raises(const Place *place)
+{
+	ListCell *cell;
+
+	foreach (cell, place->tables)
+		((PgfCensusTable *) lfirst(cell))->raised_retention_ms = 0;
+	foreach (cell, pgf_pending_raises(place->lakehouse_id, place->search->vacuum->job))
+	{
+		const PgfRaise *raise = lfirst(cell);
+		const PgfTable *raised =
+			pgf_table(place->server, pgf_field(raise->job, "schema_name"),
+					  pgf_field(raise->job, "relation_name"));
+		PgfCensusTable *table = pgf_census_table_around(
+			pgf_to_utf8(psprintf("%s/", pgf_spark_location(raised))));
+
+		if (table != NULL)
+			table->raised_retention_ms =
+				Max(table->raised_retention_ms, raise->retention_ms);
+	}
+}
+
+static void
+judge_read(const Place *place, const PgfTableRead *read)
+{
+	PgfCensusTable *table = ((References *) read->state)->table;
+
+	if (read->error == NULL)
+		judge_table(place, read);
+	else if (table->is_shortcut)
+		table->is_read =
+			true; /* its target is on no registered server, or is read there */
+	else if (!read->is_missing &&
+			 (place->search->missing == NULL || pgf_is_held(read->table)))
+		cannot_rule_out(place, psprintf("table \"%s\"", read->table->label),
+						read->error);
 }
 
 static void
@@ -270,10 +395,14 @@ search_place(void *argument)
 {
 	const Place *place = argument;
 	PgfTableRead *reads = palloc(list_length(place->tables) * sizeof(PgfTableRead));
-	PgfNeededVersions needed;
+	PgfNeededVersions needed = versions_needed_in(place->search, place->lakehouse_id);
 	size_t count = 0;
 	ListCell *cell;
 
+	needed.only_if_held = place->search->missing != NULL;
+	if (needed.only_if_held && needed.hold_count == 0)
+		return;
+	note_raises(place);
 	foreach (cell, place->tables)
 	{
 		PgfCensusTable *table = lfirst(cell);
@@ -281,29 +410,28 @@ search_place(void *argument)
 
 		if (!may_need_our_files(place->search, table))
 			continue;
-		found = palloc(sizeof(References));
-		*found = (References){table, place->search->vacuum->survey, &needed};
+		needed.least_retention_ms = table->raised_retention_ms;
+		found = new_references(place->search, table->location, needed);
+		found->table = table;
 		reads[count++] =
 			(PgfTableRead){pgf_table(place->server, table->schema, table->name), found};
 	}
-	if (count == 0)
-		return;
-	needed = versions_needed_in(place);
-	pgf_read_tables(reads, count, read_references);
+	if (count > 0)
+		pgf_read_tables(reads, count, read_references);
+	for (size_t i = 0; i < count; i++)
+		judge_read(place, &reads[i]);
+}
 
-	/* What a shortcut leads to is on no registered server, or is read there. */
-	for (const PgfTableRead *read = reads; read < reads + count; read++)
-	{
-		PgfCensusTable *table = ((References *) read->state)->table;
+static void
+search_places(Search *search)
+{
+	ListCell *cell;
 
-		if (read->error == NULL)
-			judge_table(place, read);
-		else if (table->is_shortcut)
-			table->is_read = true;
-		else if (!read->is_missing)
-			cannot_rule_out(place, psprintf("table \"%s\"", read->table->label),
-							read->error);
-	}
+	pgf_census_begin();
+	find_places(search);
+	foreach (cell, search->places)
+		attempt(search_place, lfirst(cell));
+	pgf_census_end();
 }
 
 static bool
@@ -313,21 +441,26 @@ read_own_references(const PgfTableLog *log, void *state, PgfReadError *error)
 }
 
 /* Spark protects no absolute vector, nor a path that names the table otherwise. */
-static void
-judge_own_paths(Search *search)
+static References *
+own_references(const Search *search)
 {
-	const PgfVacuumSurvey *survey = search->vacuum->survey;
-	References found = {NULL, survey, &(PgfNeededVersions){survey->plan.now_ms}};
+	const PgfVacuum *vacuum = search->vacuum;
+	PgfNeededVersions needed =
+		vacuum->table->folder
+			? (PgfNeededVersions){vacuum->survey->plan.now_ms}
+			: versions_needed_in(search, pgf_lakehouse(vacuum->table->server)->id);
+	References *found = new_references(search, vacuum->location, needed);
 
-	pgf_table_log_run(search->vacuum->log, read_own_references, &found);
-	if (found.files_at_risk > 0 &&
-		(search->places == NIL || !is_another_table(search, source_of(search, &found))))
-		search->obstacles = pgf_add_obstacle(
-			search->obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-			psprintf("the log names %s in use by an absolute path that Spark's VACUUM "
-					 "would not protect",
-					 pgf_counted(found.files_at_risk, "file")),
-			"Rewrite the table with Spark, and vacuum once the retention has passed.");
+	if (vacuum->survey->has_absolute_paths)
+		pgf_table_log_run(vacuum->log, read_own_references, found);
+	return found;
+}
+
+static bool
+has_our_files(const Search *search, const References *own)
+{
+	return own->files.keys.count > 0 &&
+		   (search->places == NIL || !is_another_table(search, source_of(search, own)));
 }
 
 List *
@@ -335,21 +468,37 @@ pgf_clone_obstacles(PgfVacuum *vacuum, Oid role)
 {
 	const PgfVacuumSurvey *survey = vacuum->survey;
 	Search search = {vacuum, role};
-	ListCell *cell;
+	const References *own;
 
 	/* With a cutoff still to come, a file that is live now could be removed in time. */
 	if (!survey->takes_files && survey->plan.last_cutoff_ms < survey->plan.now_ms)
 		return NIL;
 
 	if (vacuum->table->folder == NULL)
-	{
-		pgf_census_begin();
-		find_places(&search);
-		foreach (cell, search.places)
-			attempt(search_place, lfirst(cell));
-		pgf_census_end();
-	}
-	if (survey->has_absolute_paths)
-		judge_own_paths(&search);
-	return search.obstacles;
+		search_places(&search);
+	own = own_references(&search);
+	if (!has_our_files(&search, own))
+		return search.obstacles;
+	return pgf_add_obstacle(
+		search.obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		psprintf("the log names %s in use by an absolute path that Spark's VACUUM "
+				 "would not protect",
+				 pgf_counted((int64) own->files.keys.count, "file")),
+		"Rewrite the table with Spark, and vacuum once the retention has passed.");
+}
+
+void
+pgf_clone_losses(PgfVacuum *vacuum, Oid role, bool has_clones, PgfKeySet *missing)
+{
+	Search search = {vacuum, role, missing};
+	const References *own = own_references(&search);
+
+	if (own->files.keys.count > 0 ||
+		(has_clones && pgf_store_one("SELECT hold_id FROM fabric_private.hold"
+									 " WHERE delta_id <> $1 LIMIT 1",
+									 pgf_delta_id(vacuum->log)) != NULL))
+		search_places(&search);
+	if (has_our_files(&search, own))
+		add_missing(&search, own);
+	pgf_refuse("check the holds on", vacuum->table, search.obstacles);
 }

@@ -13,4 +13,12 @@
  */
 extern List *pgf_clone_obstacles(PgfVacuum *vacuum, Oid role);
 
+/*
+ * Adds to "missing" the files that the vacuumed table lacks, and that are needed by way
+ * of a path from outside its folder: by its own latest version or holds, and, if
+ * "has_clones", by a hold on another table.  Throws if the search is incomplete.
+ */
+extern void pgf_clone_losses(PgfVacuum *vacuum, Oid role, bool has_clones,
+							 PgfKeySet *missing);
+
 #endif

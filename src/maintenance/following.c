@@ -17,11 +17,11 @@ static void
 accept_verdict(PgfStep *step)
 {
 	PgfVerdict *verdict = &step->verdict;
+	const char *failure = verdict->failure ? verdict->failure : verdict->unfinished;
 
-	if (verdict->failure != NULL)
+	if (failure != NULL)
 		verdict->next = NIL;
-	pgf_end_job(step, verdict->failure ? "failed" : "succeeded", verdict,
-				verdict->failure);
+	pgf_end_job(step, failure ? "failed" : "succeeded", verdict, failure);
 }
 
 static void
@@ -51,12 +51,25 @@ is_atomic(const PgfStep *step)
 	return step->job.action != &pgf_vacuum_action;
 }
 
+/* Harm that the command did fails the job, even one that was cancelled. */
 static void
 end_early(PgfStep *step, const char *state, const char *cause)
 {
-	if (!is_atomic(step))
-		verify(step);
-	pgf_end_job(step, state, is_atomic(step) ? NULL : &step->verdict, cause);
+	const PgfVerdict *verdict = &step->verdict;
+
+	if (is_atomic(step))
+	{
+		pgf_end_job(step, state, NULL, cause);
+		return;
+	}
+	verify(step);
+	if (verdict->failure != NULL)
+	{
+		state = "failed";
+		cause = cause ? psprintf("%s Besides, %s", verdict->failure, cause)
+					  : verdict->failure;
+	}
+	pgf_end_job(step, state, &step->verdict, cause);
 }
 
 /* For a command that is known to have changed nothing. */
@@ -67,6 +80,7 @@ try_again(PgfStep *step, int64 delay_ms, const char *cause)
 
 	pgf_withdraw_intent(step);
 	pgf_postpone(step, delay_ms, "queued", "waiting to try again", cause);
+	pgf_wake_at_commit(PGF_SWEEPER); /* which may owe a check of the files */
 	pgf_transaction_end(began);
 }
 
@@ -76,7 +90,8 @@ conclude_from_log(PgfStep *step, const char *cause, bool was_cancelled)
 {
 	bool cancel_requested = pgf_field_bool(step->row, "cancel_requested");
 
-	if (is_atomic(step) || !(was_cancelled || cancel_requested || pgf_is_overdue(step)))
+	/* An effect shows that a command ran to its end only if it has no halfway. */
+	if (is_atomic(step))
 		verify(step);
 
 	if (step->verdict.outcome == PGF_OUTCOME_IMPROVED || step->verdict.failure != NULL)
@@ -124,7 +139,7 @@ pgf_reconcile(PgfStep *step)
 			conclude_from_log(
 				step,
 				"the answer to the submission was lost, and the Delta log "
-				"shows no effect of it",
+				"does not show that the command ran to its end",
 				false);
 			break;
 		case PGF_SEARCH_INCONCLUSIVE:

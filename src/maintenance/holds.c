@@ -143,6 +143,17 @@ lost_track(PgfTableLog *log, const PgfRecord *hold)
 	return NULL;
 }
 
+int64
+pgf_oldest_held(PgfTableLog *log)
+{
+	ListCell *cell;
+
+	foreach (cell, holds_of(log))
+		if (lost_track(log, lfirst(cell)) == NULL)
+			return pgf_field_count(lfirst(cell), "version");
+	return PGF_UNKNOWN;
+}
+
 void
 pgf_refresh_holds(PgfTableLog *log)
 {
@@ -332,27 +343,43 @@ version_to_hold(PgfTableLog *log, const int64_t *times, const PgfHold *hold)
 	return version;
 }
 
+PgfVacuum *
+pgf_survey_storage(PgfTableLog *log)
+{
+	PgfVacuum *vacuum = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
+
+	vacuum->retention_ms = pgf_epoch_ms(); /* which puts the cutoff in 1970 */
+	pgf_vacuum_prove(vacuum, NULL);
+	return vacuum;
+}
+
+static const char *
+what_can_be_held(const PgfTableLog *log, int64 oldest)
+{
+	if (oldest < 0)
+		return "Even the latest version lacks files. Repair the table.";
+	return psprintf(
+		"The oldest version that can be held is " INT64_FORMAT "%s.", oldest,
+		oldest > log->log->latest_version ? ", which the next commit will make" : "");
+}
+
 static void
 check_readable(PgfTableLog *log, int64 version)
 {
-	PgfVacuum *vacuum = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
-	int64 oldest;
+	const PgfVacuumSurvey *survey = pgf_survey_storage(log)->survey;
+	int64 readable = pgf_vacuum_oldest_readable(survey);
+	int64 oldest = pgf_vacuum_oldest_holdable(survey);
+	bool lacks_only_feed = readable >= 0 && version >= readable;
 
-	/* With a cutoff in 1970 nothing would go, which leaves what has gone already. */
-	vacuum->retention_ms = pgf_epoch_ms();
-	pgf_vacuum_prove(vacuum, NULL);
-	oldest = pgf_vacuum_oldest_readable(vacuum->survey);
 	if (oldest < 0 || version < oldest)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot hold version " INT64_FORMAT
-				   " of table \"%s\": it is no longer readable",
-				   version, log->table->label),
+				   " of table \"%s\": %s is no longer readable",
+				   version, log->table->label,
+				   lacks_only_feed ? "the change feed from there on" : "it"),
 			errdetail("Commits or files that it or a later version needs are gone."),
-			oldest < 0
-				? errhint("Even the latest version lacks files. Repair the table.")
-				: errhint("The oldest version that can be held is " INT64_FORMAT ".",
-						  oldest));
+			errhint("%s", what_can_be_held(log, oldest)));
 }
 
 static const PgfRecord *

@@ -37,6 +37,12 @@ extern void pgf_refresh_holds(PgfTableLog *log);
 /* The PgfObstacles that holds put up to a proved vacuum. */
 extern List *pgf_hold_obstacles(PgfVacuum *vacuum);
 
+/* The oldest version that a hold keeps and the log still has, or PGF_UNKNOWN. */
+extern int64 pgf_oldest_held(PgfTableLog *log);
+
+/* A proved vacuum that would delete nothing, and so shows what is gone already. */
+extern PgfVacuum *pgf_survey_storage(PgfTableLog *log);
+
 /* The id in a log, or "".  It outlasts a rename, but not a drop and a new creation. */
 extern const char *pgf_delta_id(PgfTableLog *log);
 

@@ -10,6 +10,7 @@
 #include "common/wait.h"
 #include "maintenance/job.h"
 #include "maintenance/listing.h"
+#include "maintenance/lost_files.h"
 #include "maintenance/sweep.h"
 #include "maintenance/worker.h"
 
@@ -107,9 +108,13 @@ pgf_sweeper_turn(void)
 		" JOIN fabric_private.lakehouse USING (lakehouse_id) FOR SHARE SKIP LOCKED)"
 		" ORDER BY due_at, suspect, swept_at NULLS FIRST LIMIT 1");
 	int64 wait_ms = next ? pgf_field_count(next, "wait_ms") : -1;
+	int64 files_wait_ms;
 
 	if (wait_ms == 0)
 		take_source(next);
+	files_wait_ms = pgf_repeat_file_check();
+	if (wait_ms < 0 || (files_wait_ms >= 0 && files_wait_ms < wait_ms))
+		wait_ms = files_wait_ms;
 	keep_house(wait_ms != 0);
 	return wait_ms;
 }

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "common/text.h"
-#include "common/try.h"
 #include "common/wait.h"
 #include "delta/retention.h"
 #include "fabric/inventory.h"
@@ -14,15 +13,20 @@
 #include "maintenance/clone_sources.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
+#include "maintenance/lost_files.h"
 #include "maintenance/period.h"
-#include "maintenance/properties.h"
+#include "maintenance/raises.h"
 #include "maintenance/rewrite_plan.h"
+#include "maintenance/vacuum_lapse.h"
 #include "maintenance/vacuum_script.h"
 
 /* Writes in progress have no commit yet, and only their age protects their files. */
 #define SHORTEST_SAFE_RETENTION_MS (7 * PGF_DAY_MS)
 
 #define HOLD_POLL_MS 1000
+
+/* How far Spark's clock may be behind ours. */
+#define CLOCK_SKEW_MS (5 * INT64CONST(60000))
 
 static char *
 write_options(const PgfVacuumOptions *options)
@@ -38,9 +42,10 @@ write_options(const PgfVacuumOptions *options)
 	return pgf_written_object(&json);
 }
 
-static PgfVacuumOptions
-read_options(const PgfJson *json)
+PgfVacuumOptions
+pgf_vacuum_options(const PgfJob *job)
 {
+	const PgfJson *json = job->options;
 	PgfVacuumOptions options = {.lite = pgf_json_member(json, "mode") != NULL,
 								.inventory = pgf_json_member_string(json, "inventory"),
 								.path_like = pgf_json_member_string(json, "path_like"),
@@ -156,42 +161,9 @@ describe_storage(int64 version, const PgfStoredTotal *total)
 	return json;
 }
 
-/*
- * Whoever raises a retention wants files kept.  The log does not say so while that job
- * waits behind this one, or if it has failed since this one was queued.
- */
-static const char *
-wanted_raise(const PgfJob *job, int64 retention_ms)
-{
-	List *changes = pgf_store(
-		"SELECT c.job_id, c.state, c.options FROM fabric_private.job v"
-		" JOIN fabric_private.job c USING (table_id) WHERE v.job_id = $1::bigint"
-		" AND c.action = 'set_properties' AND (c.state = 'queued'"
-		" OR c.state = 'failed' AND c.finished_at > v.queued_at)",
-		pgf_count_argument(job->id));
-	ListCell *cell;
-
-	if (read_options(job->options).force)
-		return NULL;
-	foreach (cell, changes)
-	{
-		const char *options = pgf_field(lfirst(cell), "options");
-		int64 wanted_ms =
-			pgf_period_to_set(pgf_parse_json(options, strlen(options), "options"),
-							  PGF_FILE_RETENTION_KEY);
-
-		if (wanted_ms > retention_ms)
-			return psprintf("job %s, which raises its retention to %s, is in state %s",
-							pgf_field(lfirst(cell), "job_id"),
-							pgf_format_period(wanted_ms),
-							pgf_field(lfirst(cell), "state"));
-	}
-	return NULL;
-}
-
 /* What the engines and the later steps of a job need to know of its proof. */
 static char *
-describe_proof(const PgfVacuum *vacuum)
+describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
 {
 	PgfJsonWriter json =
 		describe_storage(vacuum->log->snapshot->version, &vacuum->survey->stored);
@@ -199,6 +171,10 @@ describe_proof(const PgfVacuum *vacuum)
 	pgf_write_text(&json, "table_id", pgf_delta_id(vacuum->log));
 	pgf_write_count(&json, "table_retention_ms", vacuum->table_retention_ms);
 	pgf_write_count(&json, "retention_ms", vacuum->retention_ms);
+	pgf_write_count(&json, "cutoff_ms", vacuum->survey->plan.cutoff_ms);
+	pgf_write_count(&json, "clone_holds", clone_holds);
+	pgf_write_count(&json, "raises", raises);
+	pgf_write_json(&json, "has_no_clones", vacuum->has_clones ? NULL : "true");
 	pgf_write_count(&json, "early_ms", vacuum->timing.early_ms);
 	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
 	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
@@ -210,7 +186,9 @@ describe_proof(const PgfVacuum *vacuum)
 static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
-	PgfVacuumOptions options = read_options(job->options);
+	PgfVacuumOptions options = pgf_vacuum_options(job);
+	int64 clone_holds = pgf_clone_holds_stamp();
+	int64 raises = pgf_raises_stamp();
 	const PgfVacuum *vacuum;
 	const char *raise;
 	int64 bytes;
@@ -231,7 +209,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 		return;
 	}
 
-	raise = wanted_raise(job, vacuum->table_retention_ms);
+	raise = pgf_wanted_raise(job, vacuum->table_retention_ms);
 	if (raise != NULL)
 		pgf_refuse(
 			"vacuum", job->table,
@@ -241,65 +219,18 @@ prepare(const PgfJob *job, PgfCommand *command)
 	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
 	command->waiting_for = "waiting for a version to leave the retention window";
 	command->script = pgf_vacuum_script(vacuum);
-	command->before = describe_proof(vacuum);
+	command->before = describe_proof(vacuum, clone_holds, raises);
 }
 
-static int64
-figure_before(const PgfJob *job, const char *name)
-{
-	int64 value = 0;
-
-	pgf_json_int64(pgf_json_member(job->before, name), &value);
-	return value;
-}
-
-typedef struct Lapse
-{
-	const PgfJob *job;
-	const char *cause;
-} Lapse;
-
-static void
-compare_with_proof(void *argument)
-{
-	Lapse *lapse = argument;
-	const PgfJob *job = lapse->job;
-	PgfTableLog *log = pgf_table_log_open(job->table);
-
-	if (strcmp(pgf_delta_id(log), pgf_json_member_string(job->before, "table_id")) != 0)
-		lapse->cause = "the table was replaced";
-	else if (pgf_file_retention(log) != figure_before(job, "table_retention_ms"))
-		lapse->cause = "the retention changed";
-}
-
-/* Why the proof no longer holds, or NULL.  Our code in Spark reads the log itself. */
-static const char *
-lapse_of(const PgfJob *job)
-{
-	Lapse lapse = {job, wanted_raise(job, figure_before(job, "table_retention_ms"))};
-	ErrorData *error;
-
-	if (lapse.cause != NULL || job->engine->late_start_ms == 0)
-		return lapse.cause;
-	if (pgf_epoch_ms() >= figure_before(job, "stop_ms"))
-		return "from now on it could take files that the retention still covers";
-	error = pgf_try(compare_with_proof, &lapse);
-	if (error != NULL && pgf_error_is_transient(error))
-		ReThrowError(error);
-	return error ? error->message : lapse.cause;
-}
-
+/* A hold on a clone, or a raise of its retention, does not lock this table. */
 static bool
-must_stop(const PgfJob *job)
+is_still_safe(const PgfCommand *command)
 {
-	const char *lapse = lapse_of(job);
+	const PgfJob proved = {.before = pgf_json_if_valid(command->before)};
 
-	if (lapse != NULL)
-		pgf_store("UPDATE fabric_private.job SET cancel_requested = true,"
-				  " before = before || jsonb_build_object('lapse', $2)"
-				  " WHERE job_id = $1::bigint",
-				  pgf_count_argument(job->id), lapse);
-	return lapse != NULL;
+	return !pgf_clone_is_being_held() &&
+		   pgf_clone_holds_stamp() == pgf_figure_before(&proved, "clone_holds") &&
+		   pgf_raises_stamp() == pgf_figure_before(&proved, "raises");
 }
 
 static const char *
@@ -315,6 +246,27 @@ recount(const PgfTableLog *log, void *total, PgfReadError *error)
 }
 
 /*
+ * Spark passes over a file that it fails to delete.  Only a full vacuum is sure to take
+ * all that is due, and only if the retention is still the one that it was proved for.
+ */
+static const char *
+work_left(const PgfJob *job, const PgfVacuum *now)
+{
+	PgfVacuumOptions options = pgf_vacuum_options(job);
+	int64 bytes;
+	int64 files;
+
+	if (options.lite || options.inventory != NULL ||
+		now->table_retention_ms != pgf_figure_before(job, "table_retention_ms"))
+		return NULL;
+	files = pgf_vacuum_total(now, &bytes);
+	return files > 0 ? psprintf("the vacuum stopped halfway, and left %s past the "
+								"retention. Vacuum again.",
+								format_amount(files, bytes))
+					 : NULL;
+}
+
+/*
  * Spark's own figures count folders, and files that LITE finds gone.  So we count the
  * old files in storage again, a set to which no writer can have added.
  */
@@ -322,24 +274,36 @@ static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
-	int64 version = pgf_table_log_snapshot(log)->version;
-	PgfStoredTotal left = {.newest_ms = figure_before(job, "newest_ms")};
+	PgfVacuum *now = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
+	PgfStoredTotal left = {.newest_ms = pgf_figure_before(job, "newest_ms")};
 	const char *fallback = pgf_readable(pgf_json_member_string(result, "fallback"));
 	PgfJsonWriter after;
 	int64 files;
 
 	pgf_table_log_run(log, recount, &left);
-	after = describe_storage(version, &left);
-	files = Max(figure_before(job, "files") - left.files, 0);
-
+	files = Max(pgf_figure_before(job, "files") - left.files, 0);
 	verdict->outcome = files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
-	verdict->after = pgf_written_object(&after);
 	verdict->detail = psprintf(
 		"deleted %s%s%s%s",
-		format_amount(files, figure_before(job, "bytes") - left.bytes),
-		describe_early(files > 0 ? figure_before(job, "early_ms") : 0),
+		format_amount(files, pgf_figure_before(job, "bytes") - left.bytes),
+		describe_early(files > 0 ? pgf_figure_before(job, "early_ms") : 0),
 		remark("fell back to a full vacuum", fallback),
 		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
+
+	/* With the proof's cutoff again, the survey's files are those that should be gone.
+	 */
+	now->retention_ms =
+		pgf_epoch_ms() - pgf_figure_before(job, "cutoff_ms") + CLOCK_SKEW_MS;
+	pgf_vacuum_prove(now, NULL);
+	verdict->unfinished = files > 0 ? work_left(job, now) : NULL;
+	verdict->failure = pgf_lost_files(
+		now, job->role, pgf_json_member(job->before, "has_no_clones") == NULL);
+
+	after = describe_storage(log->snapshot->version, &left);
+	pgf_write_bool(&after, "is_checked", true);
+	pgf_write_text(&after, "lost", verdict->failure);
+	verdict->after = pgf_written_object(&after);
 }
 
-const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, must_stop};
+const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, pgf_vacuum_must_stop,
+									 is_still_safe};

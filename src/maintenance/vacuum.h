@@ -39,6 +39,8 @@ typedef struct PgfVacuumProposal
 	int64 bytes;		/* -1 if the log does not say */
 } PgfVacuumProposal;
 
+extern PgfVacuumOptions pgf_vacuum_options(const PgfJob *job);
+
 /* Applies every rule, and raises the first that refuses.  The runner does so again. */
 extern PgfVacuumProposal pgf_propose_vacuum(const PgfTable *table, Oid role,
 											const PgfVacuumOptions *options);

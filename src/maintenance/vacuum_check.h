@@ -28,7 +28,10 @@ typedef struct PgfVacuum
 	/* With a proof. */
 	const PgfJob *job; /* that is about to be submitted; NULL for a forecast */
 	PgfVacuumTiming timing;
-	bool is_held; /* by a hold or a clone; set with the obstacles */
+
+	/* Set with the obstacles. */
+	bool is_held; /* by a hold or a clone */
+	bool has_clones;
 } PgfVacuum;
 
 /* Refuses a retention longer than the table's, which no engine can keep. */
