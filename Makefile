@@ -1,7 +1,7 @@
 EXTENSION = pg_fabric
 EXTVERSION = 0.2.0
 MODULE_big = pg_fabric
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 CREATE_SQL = $(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = $(EXTENSION)--0.1.0--$(EXTVERSION).sql
 DATA_built = $(CREATE_SQL) $(UPDATE_SQL)
