@@ -54,9 +54,9 @@ _STRAYS = (
 InventoryRow = tuple[str, int, bool, int]
 
 
-def seeds() -> list[int]:
-    """PGF_VACUUM_SEEDS holds numbers and ranges, such as 7,20-30."""
-    ranges = [part.split("-") for part in os.environ.get("PGF_VACUUM_SEEDS", "1-3").split(",")]
+def seeds(variable: str = "PGF_VACUUM_SEEDS", default: str = "1-3") -> list[int]:
+    """The environment variable holds numbers and ranges, such as 7,20-30."""
+    ranges = [part.split("-") for part in os.environ.get(variable, default).split(",")]
     return [seed for ends in ranges for seed in range(int(ends[0]), int(ends[-1]) + 1)]
 
 
