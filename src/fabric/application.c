@@ -16,14 +16,18 @@
 	"urn%3Aietf%3Aparams%3Aoauth%3Aclient-assertion-type%3Ajwt-bearer"                 \
 	"&client_assertion"
 
-/* What shows Entra that we are the application. */
+/* The credential that proves the application's identity to Entra. */
 typedef struct Proof
 {
-	const char *field; /* of the form, up to the last "=" */
+	const char *field; /* form fields, up to the last "=" */
 	const char *secret;
-	const char *hint; /* if it is refused */
+	const char *hint; /* for the error, if Entra refuses */
 } Proof;
 
+/*
+ * Reads the credential that the user mapping names.  "url" is the token endpoint, to
+ * which a certificate's assertion is bound.
+ */
 static Proof
 prove(const PgfServer *server, const char *url)
 {
@@ -46,13 +50,17 @@ prove(const PgfServer *server, const char *url)
 				   "expired."};
 }
 
+/* Raises Entra's refusal as an error, leaving out any text that may hold a secret. */
 pg_noreturn static void
 sign_in_refused(const PgfServer *server, int status, const PgfJson *answer,
 				const Proof *proof)
 {
 	const char *description = pgf_json_member_string(answer, "error_description");
 
-	/* Entra quotes the client id, which is the secret if the two were swapped. */
+	/*
+	 * Entra's message quotes the client id, which is the secret if the user swapped the
+	 * two options.
+	 */
 	if (description == NULL || strstr(description, proof->secret) != NULL)
 		description = pgf_json_member_string(answer, "error");
 	else if (strstr(description, "AADSTS700016") != NULL)

@@ -1,6 +1,7 @@
 /*
  * azure_cli.c
- *	  Tokens of whoever ran "az login" as PostgreSQL's user.
+ *	  Getting tokens from Azure CLI, after "az login" as PostgreSQL's operating system
+ *	  user.
  */
 #include "postgres.h"
 
@@ -16,7 +17,8 @@
 #define TOKEN_PREFIX "eyJ"
 
 /*
- * The line that says what went wrong.  Standard output may hold a token, so not that.
+ * Returns the line of standard error that explains the failure, or else the exit
+ * status.  Standard output is never shown, because it may hold a token.
  */
 static const char *
 describe_failure(const PgfProgramResult *result)
@@ -28,7 +30,9 @@ describe_failure(const PgfProgramResult *result)
 	if (line[0] != '\0' && strstr(line, TOKEN_PREFIX) == NULL)
 		return pgf_readable(line);
 
-	/* Not wait_result_to_str(), whose words a log monitor takes for a server crash. */
+	/*
+	 * Avoid wait_result_to_str(): log monitors mistake its wording for a server crash.
+	 */
 	if (WIFSIGNALED(result->status))
 		return psprintf("It ended on signal %d.", WTERMSIG(result->status));
 	return psprintf("It ended with exit code %d.", WEXITSTATUS(result->status));
@@ -43,7 +47,9 @@ read_expiry(const PgfJson *answer, int64 *expires_on)
 	if (pgf_json_int64(pgf_json_member(answer, "expires_on"), expires_on))
 		return true;
 
-	/* Older versions give only this, in the zone that the program has from us. */
+	/*
+	 * Older versions give only a local time, in the zone inherited from this process.
+	 */
 	if (local_time == NULL || strptime(local_time, "%Y-%m-%d %H:%M:%S", &parts) == NULL)
 		return false;
 	*expires_on = mktime(&parts);

@@ -1,9 +1,9 @@
 /*
  * certificate.c
- *	  The signed JWT with which an application's certificate takes a secret's place.
+ *	  Signing the JWT that an application with a certificate sends in place of a secret.
  *
- * OpenSSL's objects are freed with the current memory context.  Its queue of errors is
- * shared with the client's connection, and so is left empty.
+ * OpenSSL's objects are freed with the current memory context.  OpenSSL's error queue
+ * is shared with the client's TLS connection, so we leave the queue empty.
  */
 #include "postgres.h"
 
@@ -28,7 +28,7 @@ typedef struct Signer
 	const char *password; /* or NULL */
 	bool is_encrypted;
 	EVP_PKEY *key;
-	X509 *certificate; /* the key's own */
+	X509 *certificate; /* the one that matches the key */
 } Signer;
 
 static void
@@ -40,7 +40,7 @@ release_signer(void *argument)
 	X509_free(signer->certificate);
 }
 
-/* Without a callback, OpenSSL would ask at the server's terminal. */
+/* OpenSSL's password callback.  Without it, OpenSSL would prompt on the terminal. */
 static int
 supply_password(char *buffer, int size, int is_writing, void *argument)
 {
@@ -52,7 +52,10 @@ supply_password(char *buffer, int size, int is_writing, void *argument)
 	return (int) strlcpy(buffer, signer->password, size);
 }
 
-/* The key and a chain of certificates may come in any order. */
+/*
+ * Reads the private key and its certificate.  The file may hold a whole chain, in any
+ * order.
+ */
 static void
 read_pem(Signer *signer, BIO *file)
 {
@@ -85,6 +88,7 @@ unusable(const PgfServer *server, const char *problem, const char *hint)
 			errhint("%s", hint));
 }
 
+/* Loads the key and certificate from a PEM or PKCS #12 file, or throws. */
 static const Signer *
 load_signer(const PgfServer *server)
 {
@@ -144,6 +148,7 @@ signing_failed(const PgfServer *server)
 			 "Check that the key has 2,048 bits or more.");
 }
 
+/* Builds the JWT's header, which identifies the certificate by its thumbprint. */
 static char *
 encode_header(const PgfServer *server, const Signer *signer)
 {
@@ -173,7 +178,7 @@ encode_claims(const PgfServer *server, const char *url)
 	return base64url(claims, strlen(claims));
 }
 
-/* PS256 is RSA-PSS with SHA-256, and a salt as long as the digest. */
+/* Signs the text with PS256: RSA-PSS with SHA-256, and a salt as long as the digest. */
 static char *
 sign(const PgfServer *server, const Signer *signer, const char *text)
 {

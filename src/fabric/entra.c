@@ -17,18 +17,22 @@
 #define ENTRA_OPTIONS "the options authority_url and proxy"
 
 const PgfAudienceInfo pgf_audiences[] = {
-	/* Livy takes only Power BI's scope from a service principal; REST takes it too. */
+	/*
+	 * Livy accepts only Power BI's scope from a service principal.  The REST API
+	 * accepts that scope too, so one token serves both.
+	 */
 	[PGF_AUDIENCE_FABRIC] = {"Fabric's API", "https://analysis.windows.net/powerbi/api",
 							 "https://api.fabric.microsoft.com"},
 	[PGF_AUDIENCE_SQL] = {"the SQL endpoint", "https://database.windows.net", NULL},
 	[PGF_AUDIENCE_STORAGE] = {"OneLake", "https://storage.azure.com", NULL},
 };
 
+/* The function that gets a token for each authentication method. */
 static const struct
 {
 	PgfIdentity *get;
-	const char *source; /* of its answers, for errors */
-	const char *check;	/* what to, if one makes no sense */
+	const char *source; /* who answers, for errors */
+	const char *check;	/* what to check if the answer has no token */
 } identities[] = {
 	[PGF_AUTH_APPLICATION] = {pgf_application_token, "Microsoft Entra", ENTRA_OPTIONS},
 	[PGF_AUTH_GIVEN_TOKEN] = {pgf_given_token, "the user mapping", "access_token"},
@@ -78,6 +82,10 @@ pgf_seconds_until(int64 epoch_s)
 	return Max(epoch_s, now) - now;
 }
 
+/*
+ * Gets a new token.  It is due for renewal five minutes before it expires, or after
+ * half its lifetime if that is later.
+ */
 static PgfToken
 fetch_token(const PgfServer *server, PgfAudience audience)
 {

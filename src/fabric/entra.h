@@ -1,6 +1,11 @@
 /*
  * entra.h
  *	  Microsoft Entra access tokens.
+ *
+ * Entra is Microsoft's sign-in service, and each of its tokens is valid for one
+ * service, the token's audience.  Call pgf_token() before each request; it caches
+ * tokens for each server, user mapping and audience.  If the service refuses the token,
+ * call pgf_token_forget().
  */
 #ifndef PGF_ENTRA_H
 #define PGF_ENTRA_H
@@ -20,7 +25,7 @@ typedef struct PgfAudienceInfo
 {
 	const char *service;
 	const char *resource;		/* what we ask Entra for */
-	const char *other_resource; /* that the service accepts too, or NULL */
+	const char *other_resource; /* an alias that the service accepts, or NULL */
 } PgfAudienceInfo;
 
 extern const PgfAudienceInfo pgf_audiences[PGF_AUDIENCE_COUNT];
@@ -31,16 +36,16 @@ typedef struct PgfToken
 	int64 renew_at;	   /* by pgf_clock_ms(); some time before it expires */
 } PgfToken;
 
-/* A valid token, perhaps from the cache.  Its value is palloc'd.  Can throw. */
+/* Returns a valid token, perhaps from the cache.  Its value is palloc'd.  Can throw. */
 extern PgfToken pgf_token(const PgfServer *server, PgfAudience audience);
 
 /* Drops a token that its service refused, so that the next call asks for a new one. */
 extern void pgf_token_forget(const PgfServer *server, PgfAudience audience);
 
-/* Completes "signs in with".  The string is static. */
+/* Returns a static description of the credential, to follow "signs in with". */
 extern const char *pgf_identity_name(const PgfServer *server);
 
-/* Do its tokens come from the server's authority_url? */
+/* Does this server get its tokens from the host in its authority_url option? */
 extern bool pgf_identity_calls_entra(const PgfServer *server);
 
 /* The next step, as a hint, when a service refuses this server's token. */

@@ -1,6 +1,6 @@
 /*
  * environment.c
- *	  An application's credentials in the variables that Azure's own libraries read.
+ *	  Signing in with credentials from the environment variables that Azure's SDKs read.
  */
 #include "postgres.h"
 
@@ -17,7 +17,10 @@ name_variable(void *variable)
 	errcontext("environment variable %s", (const char *) variable);
 }
 
-/* Reads a variable as the mapping's option would be.  Returns false if it is unset. */
+/*
+ * Validates and stores an environment variable as if it were the given user mapping
+ * option.  Returns false if the variable is unset or blank.
+ */
 static bool
 apply_variable(PgfServer *server, const char *variable, const char *option)
 {
@@ -45,6 +48,7 @@ not_set(const PgfServer *server, const char *variables)
 			errhint("Set it where PostgreSQL is started, and restart PostgreSQL."));
 }
 
+/* Fills a copy of the server from the environment, and signs in as an application. */
 PgfGrant
 pgf_environment_token(const PgfServer *server, PgfAudience audience)
 {

@@ -1,9 +1,10 @@
 /*
  * given_token.c
- *	  Tokens that a user mapping holds ready-made.
+ *	  Using the tokens in a user mapping's access_token option.
  *
- * A token is good for one service and we use three, so access_token may list several.
- * Their claims serve only to pick one and to explain a refusal; the service judges.
+ * A token is valid for one service and we use three, so the option may list several.
+ * We read a token's claims only to choose it and to explain a refusal.  Verifying the
+ * token is left to the service.
  */
 #include "postgres.h"
 
@@ -18,7 +19,7 @@
 #define SEPARATORS ", \t\r\n"
 #define RECHECK_S 3600
 
-/* NULL unless the token is a JWT. */
+/* Decodes a token's claims without verifying them.  NULL unless the token is a JWT. */
 static const PgfJson *
 read_claims(const char *token)
 {
@@ -57,6 +58,10 @@ audience_of(const PgfJson *claims)
 	return -1;
 }
 
+/*
+ * Chooses the token issued for the audience, or else the first token whose audience is
+ * unknown.  Throws if there is none, or if the chosen token has expired.
+ */
 PgfGrant
 pgf_given_token(const PgfServer *server, PgfAudience audience)
 {

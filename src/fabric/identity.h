@@ -1,8 +1,11 @@
 /*
  * identity.h
- *	  The ways of getting a token.  To use one, call pgf_token() in entra.h.
+ *	  The authentication methods: one function for each way to get a token.
  *
- * Results are palloc'd.  Everything here can be cancelled and can throw, and no error
+ * entra.c calls the PgfIdentity that matches the user mapping, and caches the token.
+ * Other code should call pgf_token().
+ *
+ * Results are palloc'd.  Every method can be cancelled and can throw, and no error
  * repeats a secret.
  */
 #ifndef PGF_IDENTITY_H
@@ -14,10 +17,10 @@
 
 #define PGF_MAX_TOKEN_ANSWER_BYTES ((size_t) 1 << 20)
 
-/* What a source answered, not yet checked. */
+/* A token as its issuer returned it, before validation. */
 typedef struct PgfGrant
 {
-	const char *token; /* NULL if the answer lacked it, or its lifetime */
+	const char *token; /* NULL if the answer lacked a token or a lifetime */
 	int64 lifetime_s;
 } PgfGrant;
 
@@ -32,7 +35,7 @@ extern PgfIdentity pgf_azure_cli_token;
 /* Seconds from now until a time in seconds since 1970; 0 if that has passed. */
 extern int64 pgf_seconds_until(int64 epoch_s);
 
-/* A JWT, signed with the server's client certificate, that is good at one URL. */
+/* Returns a JWT signed with the client certificate, valid only at the given URL. */
 extern const char *pgf_certificate_assertion(const PgfServer *server, const char *url);
 
 /* The setting fabric.managed_identity_url, and its check hook. */

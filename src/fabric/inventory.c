@@ -1,6 +1,6 @@
 /*
  * inventory.c
- *	  Which tables there are, and which of them are not ours to maintain.
+ *	  Reading many tables at once, and recognizing tables that must not be maintained.
  */
 #include "postgres.h"
 
@@ -26,7 +26,10 @@
 
 #define SHORTCUTS_KEPT_MS 60000
 
-/* Appends the entries that are tables to "tables", and the others to "missing". */
+/*
+ * Runs the callback on each listed table that has no error yet.  Appends the folders
+ * without a Delta log to "missing", and all other entries to "tables".
+ */
 static void
 read_listed(const List *listed, PgfTableReader read, size_t state_size, List **tables,
 			List **missing)
@@ -76,7 +79,7 @@ listed_folder(const char *path)
 	PgfListedTable *listed = palloc0(sizeof(PgfListedTable));
 	PgfTable *table = pgf_folder(path);
 
-	/* A file's name can be any bytes, but a column's text cannot. */
+	/* A file name can hold any bytes, but the label must be valid text. */
 	if (!pg_verifymbstr(table->label, (int) strlen(table->label), true))
 		table->label = pgf_readable(table->label);
 	listed->table = table;
@@ -95,7 +98,7 @@ append_subfolders(List *listed, const char *folder)
 
 		if (entry->d_name[0] == '.' || strcmp(entry->d_name, "_delta_log") == 0)
 			continue;
-		/* The final slash keeps the spaces that a name may end in. */
+		/* The final slash stops pgf_folder() from trimming a name's trailing spaces. */
 		path = psprintf("%s/%s/", folder, entry->d_name);
 		if (get_dirent_type(path, entry, true, DEBUG1) == PGFILETYPE_DIR)
 			listed = lappend(listed, listed_folder(path));
@@ -111,6 +114,7 @@ compare_paths(const ListCell *a, const ListCell *b)
 				  ((PgfListedTable *) lfirst(b))->table->folder);
 }
 
+/* Searches breadth first, descending only into folders that are not tables. */
 List *
 pgf_survey_folder(const char *path, PgfTableReader read, size_t state_size)
 {
@@ -132,7 +136,11 @@ pgf_survey_folder(const char *path, PgfTableReader read, size_t state_size)
 	return tables;
 }
 
-/* Fabric does not document the entry, so one that we cannot parse is not a view's. */
+/*
+ * Does this gzipped catalog entry define a view?  "text" is space for the unpacked
+ * entry.  Fabric does not document the format, so an unparsable entry counts as a
+ * table.
+ */
 static bool
 defines_view(char *packed, size_t size, char *text)
 {
@@ -193,7 +201,7 @@ pgf_read_table_kind(PgfStorage *storage, PgfTableKind *kind, PgfReadError *error
 
 typedef struct Shortcut
 {
-	char *path; /* from the lakehouse */
+	char *path; /* relative to the lakehouse */
 	char *target;
 } Shortcut;
 
@@ -255,6 +263,7 @@ fetch_shortcuts(const PgfServer *server)
 	return shortcuts;
 }
 
+/* Returns the lakehouse's shortcuts, from the cache if that is recent. */
 static List *
 known_shortcuts(const PgfServer *server)
 {
@@ -302,7 +311,10 @@ probe_shortcut(PgfStorage *schema, void *arg, PgfReadError *error)
 	return pgf_onelake_probe(schema, arg, 2, error);
 }
 
-/* OneLake's mark is undocumented, and the API's list lags: so either counts. */
+/*
+ * Asks both the REST API and OneLake, and believes either that reports a shortcut.  The
+ * API's list lags behind changes, and OneLake's marker is undocumented.
+ */
 const char *
 pgf_shortcut_reason(const PgfTable *table)
 {

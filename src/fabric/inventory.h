@@ -1,8 +1,13 @@
 /*
  * inventory.h
- *	  Which tables there are, and which of them are not ours to maintain.
+ *	  Reading many tables at once, and recognizing tables that must not be maintained.
  *
- * Results are palloc'd.  Everything can throw, and needs no transaction.
+ * To run a callback on every table, pass a listing to pgf_survey() or a local path to
+ * pgf_survey_folder().  Before changing a table, pass the result of
+ * pgf_never_maintain() to pgf_refuse_maintenance().  A shortcut is Fabric's link to
+ * data that is stored and owned elsewhere.
+ *
+ * Results are palloc'd.  Functions can throw unless noted, and need no transaction.
  */
 #ifndef PGF_INVENTORY_H
 #define PGF_INVENTORY_H
@@ -31,13 +36,16 @@ typedef enum PgfTableKind
 	PGF_KIND_MATERIALIZED_VIEW
 } PgfTableKind;
 
-/* For callbacks on a table in OneLake, once its log is open.  Does not throw. */
+/*
+ * Tells an ordinary OneLake table from an Iceberg table or a view.  Call it from a log
+ * reader's callback, once the log is open.  Does not throw.
+ */
 extern bool pgf_read_table_kind(PgfStorage *storage, PgfTableKind *kind,
 								PgfReadError *error);
 
 /*
- * Where the REST API says that a table's shortcut, or its schema's, leads; or NULL. The
- * API lags behind changes, and its answer is kept for a minute.
+ * Returns the target if the REST API lists the table or its schema as a shortcut, or
+ * else NULL.  The API lags behind changes, and its answer is cached for a minute.
  */
 extern const char *pgf_shortcut_target(const PgfTable *table);
 
@@ -51,10 +59,10 @@ extern const char *pgf_shortcut_target(const PgfTable *table);
  */
 extern const char *pgf_never_maintain(PgfTableLog *log);
 
-/* Raises the error for such a reason, unless it is NULL. */
+/* Raises an error that gives the reason.  Does nothing if the reason is NULL. */
 extern void pgf_refuse_maintenance(const PgfTable *table, const char *reason);
 
-/* The two parts of pgf_never_maintain(), of which the first needs no log. */
+/* The two halves of pgf_never_maintain().  The shortcut check needs no open log. */
 extern const char *pgf_shortcut_reason(const PgfTable *table);
 extern const char *pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed);
 

@@ -11,7 +11,7 @@
 #include "fabric/item_jobs.h"
 #include "fabric/rest.h"
 
-/* Fabric may add statuses.  One that we do not know is taken for an active job's. */
+/* Fabric may add statuses, so an unknown status counts as active. */
 static const struct
 {
 	const char *status;
@@ -35,7 +35,7 @@ instances_path(const PgfItem *item)
 					item->id);
 }
 
-/* Times are in UTC, though they do not say so. */
+/* Parses a time to milliseconds since 1970, or -1.  Fabric gives UTC, with no zone. */
 static int64
 read_time(const char *text)
 {
@@ -46,6 +46,7 @@ read_time(const char *text)
 	return (int64) timegm(&parts) * 1000;
 }
 
+/* Describes a failed job.  A job that found no free Spark cores counts as skipped. */
 static void
 read_failure(const PgfJson *reason, PgfInstance *instance)
 {
@@ -92,7 +93,10 @@ read_instance(const PgfItem *item, const char *purpose, const PgfJson *json)
 	return instance;
 }
 
-/* Only the id is taken from Location: an answer must never pick who gets our token. */
+/*
+ * Extracts the job's id from a Location header.  We never follow the URL itself,
+ * because an answer must not choose the host that receives our token.
+ */
 static const char *
 id_in_location(const char *location)
 {

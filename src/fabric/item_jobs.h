@@ -2,20 +2,25 @@
  * item_jobs.h
  *	  Fabric's job scheduler, which runs a lakehouse's table maintenance and notebooks.
  *
- * No call waits for a job.  Results are palloc'd, and everything can throw.
+ * Fabric calls a lakehouse or a notebook an item, and one run of a job on it an
+ * instance.  Start a run with pgf_instance_submit(), and poll pgf_instance_status()
+ * until the run ends.  If the answer to the submission is lost, look for the run with
+ * pgf_instances().
+ *
+ * No call waits for a job.  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_ITEM_JOBS_H
 #define PGF_ITEM_JOBS_H
 
 #include "fabric/server.h"
 
-/* The list of an item's instances is sure to hold this many of the finished ones. */
+/* Fabric's list of an item's instances keeps at least this many finished ones. */
 #define PGF_INSTANCES_REMEMBERED 90
 
 /* Fabric queues a job for up to a day, and then runs it for up to a day. */
 #define PGF_FABRIC_LIMITS_MS (48 * INT64CONST(3600000))
 
-/* The ids are spelled out, since a server's options can change under a job. */
+/* An item, by its own ids, since the server's options can change while a job runs. */
 typedef struct PgfItem
 {
 	const PgfServer *server;
@@ -33,7 +38,7 @@ typedef enum PgfInstanceState
 	PGF_INSTANCE_MISSING  /* 404, which is normal just after submission */
 } PgfInstanceState;
 
-/* One run of a job.  It does not say what it was asked to do, or by whom. */
+/* One run of a job.  Fabric reports neither the run's parameters nor its submitter. */
 typedef struct PgfInstance
 {
 	const char *id;
@@ -46,8 +51,8 @@ typedef struct PgfInstance
 } PgfInstance;
 
 /*
- * Submits a job at most once.  "route" follows the workspace's path.  After
- * PGF_ERRCODE_ANSWER_LOST it may be running.
+ * Submits a job at most once.  "route" is the URL path after the workspace.  If this
+ * throws PGF_ERRCODE_ANSWER_LOST, the job may be running all the same.
  */
 extern PgfInstance pgf_instance_submit(const PgfItem *item, const char *route,
 									   const char *body);

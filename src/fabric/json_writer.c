@@ -7,6 +7,7 @@
 #include "fabric/json_writer.h"
 #include "fabric/quote.h"
 
+/* Returns the buffer, ready for the next member or element. */
 static StringInfo
 next_piece(PgfJsonWriter *writer)
 {

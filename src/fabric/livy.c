@@ -54,7 +54,7 @@ statement_path(const PgfLivySession *session, const char *id, const char *rest)
 						psprintf("/statements/%s%s", pgf_url_component(id), rest));
 }
 
-/* Sessions have GUIDs, and statements numbers. */
+/* Returns an object's id as text.  A session's id is a GUID, a statement's a number. */
 static const char *
 id_of(const PgfJson *object)
 {
@@ -66,6 +66,7 @@ id_of(const PgfJson *object)
 	return pgf_readable(pgf_json_string(id));
 }
 
+/* Creates a session or a statement, at most once, and returns its id. */
 static const char *
 create(const PgfServer *server, const char *purpose, const char *path, const char *body)
 {
@@ -77,7 +78,7 @@ create(const PgfServer *server, const char *purpose, const char *path, const cha
 	return id;
 }
 
-/* NULL for a 404. */
+/* Sends a GET request, and returns NULL if the answer is 404. */
 static const PgfJson *
 get_if_there(const PgfLivySession *session, const char *purpose, const char *path)
 {
@@ -86,7 +87,10 @@ get_if_there(const PgfLivySession *session, const char *purpose, const char *pat
 		.json;
 }
 
-/* Only the name: almost any setting here would forfeit Fabric's quick starter pool. */
+/*
+ * Sends only the session's name.  With almost any other setting, Fabric would start a
+ * new cluster instead of taking a running one from its starter pool.
+ */
 void
 pgf_livy_create(PgfLivySession *session)
 {
@@ -95,6 +99,7 @@ pgf_livy_create(PgfLivySession *session)
 			   psprintf("{\"name\":%s}", pgf_json_literal(session->name)));
 }
 
+/* Returns Fabric's reason for not using the starter pool, or NULL. */
 static const char *
 pool_fallback(const PgfJson *tags)
 {
@@ -119,7 +124,7 @@ pgf_livy_session_status(const PgfLivySession *session)
 	if (answer == NULL)
 		return (PgfLivyStatus){PGF_LIVY_MISSING, "Fabric does not know it"};
 
-	/* Any of the three may be absent, and a failure may show in just one. */
+	/* Any of the three states may be absent, and a failure may show in only one. */
 	if (is_among(state, ended_states) || is_among(livy_state, ended_states) ||
 		is(fabric_state, "error") || is(fabric_state, "cancelled"))
 	{
@@ -172,7 +177,10 @@ pgf_livy_delete(const PgfLivySession *session)
 	Deletion deletion = {session, true};
 	ErrorData *error = pgf_try(send_deletion, &deletion);
 
-	/* The specification leaves open whether one that has ended can be deleted. */
+	/*
+	 * Fabric does not document whether an ended session can be deleted, so ignore a
+	 * refusal if the session has ended.
+	 */
 	if (error != NULL && (pgf_error_is_transient(error) ||
 						  pgf_livy_session_status(session).state != PGF_LIVY_FAILED))
 		ReThrowError(error);
@@ -246,7 +254,7 @@ pgf_livy_find(const PgfLivySession *session, const char *marker)
 		const PgfJson *statement = pgf_json_element(statements, i);
 		const char *code = pgf_json_member_string(statement, "code");
 
-		/* Without its code we could not say that a statement is not ours. */
+		/* Without the code we cannot rule out that this is the statement sought. */
 		if (code == NULL)
 			pgf_unexpected_answer(session->server, purpose, false);
 		if (pgf_statement_has(code, marker))
@@ -255,7 +263,7 @@ pgf_livy_find(const PgfLivySession *session, const char *marker)
 	return NULL;
 }
 
-/* Spark's message and those of its causes, without the Java stack between them. */
+/* Returns Spark's error message and its causes, without the Java stack traces. */
 static const char *
 describe_failure(const PgfJson *output)
 {
@@ -273,6 +281,7 @@ describe_failure(const PgfJson *output)
 	return pgf_readable(text.data);
 }
 
+/* Converts the report that one script printed to a status. */
 static PgfLivyStatus
 reported_status(const PgfJson *report)
 {
@@ -296,7 +305,7 @@ pgf_livy_statement_status(const PgfLivySession *session, const char *statement_i
 	if (is(state, "cancelled"))
 		return (PgfLivyStatus){PGF_LIVY_CANCELLED, "cancelled"};
 
-	/* A statement that failed is "available" too. */
+	/* Livy reports a failed statement as "available" too, so check the output. */
 	if (is(state, "available") && is(pgf_json_member_string(output, "status"), "ok"))
 		return reported_status(pgf_statement_report(output, marker));
 	if (is(state, "available") || is(state, "error"))

@@ -2,7 +2,12 @@
  * livy.h
  *	  Spark sessions and statements through Fabric's Livy API.
  *
- * No call waits for Spark.  Results are palloc'd, and everything can throw.
+ * Livy is a REST service that runs code in Spark.  Call pgf_livy_create(), and poll
+ * pgf_livy_session_status() until the session is ready.  Then call pgf_livy_submit(),
+ * and poll pgf_livy_statement_status().  Finish with pgf_livy_delete(), since an idle
+ * session still uses capacity.
+ *
+ * No call waits for Spark.  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_LIVY_H
 #define PGF_LIVY_H
@@ -10,7 +15,7 @@
 #include "fabric/server.h"
 #include "fabric/statement.h"
 
-/* The ids are spelled out, since a server's options can change under a session. */
+/* A session keeps its own ids, since the server's options can change while it runs. */
 typedef struct PgfLivySession
 {
 	const PgfServer *server;
@@ -37,12 +42,16 @@ typedef struct PgfLivyStatus
 	const char *pool_fallback; /* why a session is not from a starter pool, or NULL */
 } PgfLivyStatus;
 
-/* Sets session->id.  After PGF_ERRCODE_ANSWER_LOST, look for it by name. */
+/*
+ * Starts a session and sets session->id.  After PGF_ERRCODE_ANSWER_LOST the session may
+ * exist, and pgf_livy_sessions() can find it by name.
+ */
 extern void pgf_livy_create(PgfLivySession *session);
 extern PgfLivyStatus pgf_livy_session_status(const PgfLivySession *session);
 
 /*
- * Raises the error for a session that died starting; transient if the capacity is full.
+ * Raises the error for a session that failed to start.  The error is transient if the
+ * capacity was full.
  */
 pg_noreturn extern void pgf_livy_start_failed(const PgfLivySession *session,
 											  const char *cause);
@@ -50,7 +59,10 @@ pg_noreturn extern void pgf_livy_start_failed(const PgfLivySession *session,
 /* Returns false if Fabric does not know the session. */
 extern bool pgf_livy_delete(const PgfLivySession *session);
 
-/* The live PgfLivySessions of like's lakehouse whose names start with the prefix. */
+/*
+ * Lists the live PgfLivySessions whose names start with the prefix, in the same
+ * lakehouse as "like".
+ */
 extern List *pgf_livy_sessions(const PgfLivySession *like, const char *prefix);
 
 /* Runs a list of PgfScript as one statement, and returns its id. */
@@ -59,7 +71,10 @@ extern const char *pgf_livy_submit(const PgfLivySession *session, const List *sc
 /* The id of the statement that has the script with this marker, or NULL. */
 extern const char *pgf_livy_find(const PgfLivySession *session, const char *marker);
 
-/* Once the statement has ended, this tells of the script with that marker. */
+/*
+ * Returns the statement's status while it runs.  Once it has ended, returns the outcome
+ * of the script with this marker.
+ */
 extern PgfLivyStatus pgf_livy_statement_status(const PgfLivySession *session,
 											   const char *statement_id,
 											   const char *marker);

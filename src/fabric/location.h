@@ -1,9 +1,10 @@
 /*
  * location.h
- *	  OneLake locations, as Fabric's portal and Spark give them, in place of names.
+ *	  Accepting a OneLake URL, as Fabric's portal and Spark show it, in place of a name.
  *
- * A location only picks among the servers that the current user may use.  Its host is
- * never contacted.  Results are palloc'd, and the last two functions can throw.
+ * Test the user's text with pgf_is_location(), then convert it with one of the other
+ * two functions, which can throw.  The URL only selects among the servers that the
+ * current user may use; its host is never contacted.  Results are palloc'd.
  */
 #ifndef PGF_LOCATION_H
 #define PGF_LOCATION_H
@@ -13,7 +14,7 @@
 /* Does the text start like a URL? */
 extern bool pgf_is_location(const char *text);
 
-/* The server that leads to a lakehouse's location, or to its folder Tables. */
+/* Returns the server for the URL of a lakehouse, or of its Tables folder. */
 extern Oid pgf_server_at(const char *text);
 
 /* The name, as server.schema.table, that a table at the location would have. */

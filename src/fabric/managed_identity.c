@@ -1,6 +1,7 @@
 /*
  * managed_identity.c
- *	  Tokens that Azure gives to the host: a virtual machine, or App Service.
+ *	  Getting tokens for the managed identity of an Azure virtual machine or App
+ *	  Service.
  */
 #include "postgres.h"
 
@@ -11,7 +12,10 @@
 #include "fabric/quote.h"
 #include "fabric/request.h"
 
-/* The service is on this host or its hypervisor; outside Azure, nothing answers. */
+/*
+ * The token service is on this host or its hypervisor, so it connects at once.  Outside
+ * Azure nothing answers, and a short timeout reports that quickly.
+ */
 #define CONNECT_TIMEOUT_MS 2000
 
 char *pgf_managed_identity_url;
@@ -35,6 +39,10 @@ pgf_check_managed_identity_url(char **url, void **extra, GucSource source)
 		   pgf_is_plain_address(host + strlen("://"));
 }
 
+/*
+ * Chooses App Service's token service if its environment variables are set, and
+ * otherwise the one at fabric.managed_identity_url.
+ */
 static Service
 find_service(void)
 {
@@ -119,7 +127,7 @@ pgf_managed_identity_token(const PgfServer *server, PgfAudience audience)
 	if (!pgf_request_succeeded(request))
 		request_failed(server, &service, request);
 
-	/* The service caches tokens, and only this field is sure to allow for their age. */
+	/* The service caches tokens, so use the absolute expiry time, not the lifetime. */
 	answer = pgf_answer_json(request);
 	if (!pgf_json_int64(pgf_json_member(answer, "expires_on"), &expires_on))
 		return (PgfGrant){0};

@@ -13,6 +13,7 @@
 #define MAX_SUGGESTIONS 3
 #define MAX_DISTANCE 3
 
+/* Returns the position of the one matching name, or -1.  Throws if several match. */
 static int
 only_match(const char *kind, const char *wanted, List *names, bool ignore_case)
 {

@@ -1,6 +1,9 @@
 /*
  * match.h
  *	  Finding the name that a user means among those that exist.
+ *
+ * Call pgf_match_name(), and if it finds nothing, pass the same names to
+ * pgf_suggest_names() for the error's hint.  Memory is palloc'd.
  */
 #ifndef PGF_MATCH_H
 #define PGF_MATCH_H

@@ -10,7 +10,10 @@
 
 #define SPACES " \t\r\n"
 
-/* Both copy a part to *out, and return the text after it. */
+/*
+ * Copies a quoted part to *out.  Returns the text after the part, or NULL if the quote
+ * is not closed.  A doubled closing quote stands for itself.
+ */
 static const char *
 read_quoted(const char *text, char **out)
 {
@@ -25,6 +28,10 @@ read_quoted(const char *text, char **out)
 	return NULL;
 }
 
+/*
+ * Copies an unquoted part to *out, without trailing spaces or slashes.  Returns the
+ * text after the part.
+ */
 static const char *
 read_bare(const char *text, char **out)
 {

@@ -1,6 +1,9 @@
 /*
  * name.h
- *	  The syntax of [server.][schema.]table.  Nothing here throws or knows PostgreSQL.
+ *	  The syntax of [server.][schema.]table.
+ *
+ * pgf_name_parse() splits a name into a PgfName that the caller provides.  It allocates
+ * nothing, never throws and does not depend on PostgreSQL.
  */
 #ifndef PGF_NAME_H
 #define PGF_NAME_H
@@ -18,7 +21,7 @@ typedef struct PgfName
 	char buffer[PGF_NAME_MAX_BYTES + 1];
 } PgfName;
 
-/* Returns NULL, or what is wrong as a static sentence. */
+/* Returns NULL on success, or else a static sentence that says what is wrong. */
 extern const char *pgf_name_parse(const char *text, PgfName *name);
 
 #endif

@@ -109,7 +109,7 @@ read_name(const char *name, char *value, void *field)
 	read_text(name, pgf_strip_end(value, "/ "), field);
 }
 
-/* A GUID may have braces and capitals.  Anything else is for Entra to judge. */
+/* Reads an id, normalizing a GUID's braces and case.  Entra validates other forms. */
 static void
 read_id(const char *name, char *value, void *field)
 {
@@ -120,7 +120,7 @@ read_id(const char *name, char *value, void *field)
 		*(const char **) field = guid;
 }
 
-/* Not pgf_parse_choice(), which would repeat a token that was put here by mistake. */
+/* Avoids pgf_parse_choice(), whose error would repeat a token given here by mistake. */
 static void
 read_auth(const char *name, char *value, void *field)
 {
@@ -143,7 +143,10 @@ read_boolean(const char *name, char *value, void *field)
 		invalid_value(name, "Give true or false.");
 }
 
-/* A Delta column's name may begin or end with a space, so this one is not trimmed. */
+/*
+ * Reads a name with its spaces, since a Delta column's name may begin or end with one.
+ * read_option() recognizes this reader, and does not trim the value.
+ */
 static void
 read_exactly(const char *name, char *value, void *field)
 {
@@ -209,7 +212,7 @@ read_sql_host(const char *name, char *value, void *field)
 		invalid_value(name, "Give host or host:port.");
 }
 
-/* Everyone can read a server's options, so they are no place for a password. */
+/* Refuses a proxy URL with a password, because every role can read server options. */
 static void
 read_proxy(const char *name, char *value, void *field)
 {
@@ -267,7 +270,7 @@ static const Option known_options[] = {
 	SERVER("job_timeout", false, read_duration, job_timeout_ms, "6h"),
 	SERVER("calls_per_minute", false, read_rate, calls_per_minute, "200"),
 
-	/* Whoever picks a host receives the token. */
+	/* These decide which host receives the token, so only superusers may set them. */
 	SERVER("api_url", true, read_url, api_url, "https://api.fabric.microsoft.com"),
 	SERVER("onelake_url", true, read_url, onelake_url,
 		   "https://onelake.dfs.fabric.microsoft.com"),
@@ -327,6 +330,10 @@ read_option(const Option *option, const char *value, void *target)
 				 (char *) target + option->offset);
 }
 
+/*
+ * Stores the catalog's defaults and then the given options in "target".  Returns the
+ * name of a given option that only a superuser may set, or NULL.
+ */
 static const char *
 apply_options(List *options, Oid catalog, void *target)
 {
@@ -372,6 +379,7 @@ pgf_table_options(List *options, Oid catalog)
 	return table;
 }
 
+/* Throws unless a user mapping has exactly one credential, with the ids it needs. */
 static void
 check_credential(const PgfServer *server)
 {

@@ -1,6 +1,11 @@
 /*
  * options.h
- *	  The options of the wrapper's objects: one table for checking and reading them.
+ *	  The options of servers, user mappings, foreign tables and columns.
+ *
+ * The wrapper's validator calls pgf_options_validate().  Code that needs the values
+ * calls pgf_options_apply() or pgf_table_options().  All three use one table of
+ * options, so checking and reading cannot disagree.  They throw on an invalid option,
+ * and their results are palloc'd.
  */
 #ifndef PGF_OPTIONS_H
 #define PGF_OPTIONS_H
@@ -29,8 +34,8 @@ typedef struct PgfTableOptions
 extern PgfTableOptions pgf_table_options(List *options, Oid catalog);
 
 /*
- * The position of a word, in any letter case, in a list that ends with NULL.  Can
- * throw.
+ * Returns the position of a word, ignoring case, in a NULL-terminated list.  Throws if
+ * the word is not there, naming "what" in the error.
  */
 extern int pgf_parse_choice(const char *what, const char *word,
 							const char *const *choices);
@@ -38,7 +43,7 @@ extern int pgf_parse_choice(const char *what, const char *word,
 /* Is this host[:port][/path], with no user name, query or space? */
 extern bool pgf_is_plain_address(const char *text);
 
-/* The rest of a text that Windows may have saved. */
+/* Skips a leading UTF-8 byte order mark, which Windows editors may add. */
 extern const char *pgf_skip_byte_order_mark(const char *text);
 
 /* Splits "host[:port]" or "[tcp:]host[,port]".  Returns false if it is neither. */

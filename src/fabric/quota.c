@@ -1,6 +1,6 @@
 /*
  * quota.c
- *	  How much this process has lately asked of Fabric's API, and when it may ask again.
+ *	  Counting this process's calls to Fabric's API, to stay within the rate limit.
  */
 #include "postgres.h"
 
@@ -13,7 +13,11 @@
 /* A whole minute, and the second that is under way. */
 #define WINDOW_S 61
 
-/* The rest is for a step that has begun, and for the identity's other processes. */
+/*
+ * Shares of calls_per_minute.  Work pauses at USABLE_SHARE, which leaves room for a
+ * step already begun and for other processes with the same identity.  Polling slows
+ * down from AMPLE_SHARE.
+ */
 #define USABLE_SHARE 0.9
 #define AMPLE_SHARE 0.5
 
@@ -22,10 +26,13 @@ typedef struct Quota
 	char identity[NAMEDATALEN];
 	int64 quiet_until; /* by pgf_clock_ms() */
 	int64 newest_s;
-	int calls[WINDOW_S]; /* by that clock's second, modulo the window */
+	int calls[WINDOW_S]; /* a ring, with a count for each second */
 } Quota;
 
-/* The options tell without a token.  Given ones could claim to be anybody's. */
+/*
+ * Names the identity that Fabric counts calls against, from the options alone.  A token
+ * from access_token could claim any identity, so it is counted by user mapping.
+ */
 static const char *
 identity_of(const PgfServer *server)
 {
@@ -34,7 +41,7 @@ identity_of(const PgfServer *server)
 	return server->client_id ? server->client_id : pgf_identity_name(server);
 }
 
-/* The identity's entry, with its window moved up to now. */
+/* Returns the identity's counters, after clearing the seconds that have expired. */
 static Quota *
 quota_of(const PgfServer *server)
 {
@@ -66,7 +73,10 @@ calls_at_age(const Quota *quota, int age_s)
 	return quota->calls[(quota->newest_s - age_s + WINDOW_S) % WINDOW_S];
 }
 
-/* A full capacity says nothing of the identity's other workspaces. */
+/*
+ * Returns the end of the pause for a full capacity.  This is kept for each server,
+ * since the identity's other workspaces may be on other capacities.
+ */
 static int64 *
 capacity_full_until(const PgfServer *server)
 {
@@ -90,7 +100,7 @@ pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *request)
 		*capacity_full_until(server) = until;
 }
 
-/* When enough calls will have left the window to make room for another. */
+/* Returns the time at which the last minute's calls fall below the limit, or 0. */
 static int64
 room_at(const Quota *quota, double limit)
 {

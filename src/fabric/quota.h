@@ -1,9 +1,12 @@
 /*
  * quota.h
- *	  How much this process has lately asked of Fabric's API, and when it may ask again.
+ *	  Counting this process's calls to Fabric's API, to stay within the rate limit.
  *
- * Fabric counts calls by identity, whichever server and mapping they come through.
- * Nothing here waits or uses the network.
+ * pgf_rest() counts every request with pgf_quota_charge().  Background work checks
+ * pgf_quota_pause() before it starts a call.  Fabric counts calls by identity,
+ * whichever server and user mapping they come through, and so do we.
+ *
+ * The counters last as long as the process.  Nothing here waits or uses the network.
  */
 #ifndef PGF_QUOTA_H
 #define PGF_QUOTA_H
@@ -16,7 +19,7 @@ extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *requ
 /* Milliseconds until work that can wait should call again; 0 if it may now. */
 extern int64 pgf_quota_pause(const PgfServer *server);
 
-/* The same, but only as far as Fabric has asked for a pause. */
+/* Like pgf_quota_pause(), but counts only a pause that Fabric asked for. */
 extern int64 pgf_quota_asked_pause(const PgfServer *server);
 
 /* 0 while the quota is ample, rising to 1 as it runs out.  For spacing polls out. */

@@ -1,6 +1,6 @@
 /*
  * quote.c
- *	  Keeping text as text in each language that we write.
+ *	  Quoting text for T-SQL, Spark SQL, JSON, URLs and table names.
  */
 #include "postgres.h"
 
@@ -41,7 +41,8 @@ pgf_tsql_literal(const char *text)
 	StringInfoData kept;
 
 	/*
-	 * T-SQL drops a backslash and the line break after it, so give it a pair to drop.
+	 * T-SQL treats a backslash before a line break as a line continuation, and drops
+	 * both.  Insert an extra pair for it to drop, so that the original pair survives.
 	 */
 	initStringInfo(&kept);
 	for (const char *c = text; *c; c++)
@@ -62,7 +63,7 @@ pgf_backticked(const char *name)
 char *
 pgf_spark_identifier(const char *name)
 {
-	/* Spark would replace it with a variable's value, and has no escape for that. */
+	/* Spark would expand ${...} as a variable, and a name has no escape for that. */
 	if (strstr(name, "${") != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("name \"%s\" cannot be written in Spark SQL", name),

@@ -1,6 +1,10 @@
 /*
  * quote.h
- *	  Keeping text as text in each language that we write.  Results are palloc'd.
+ *	  Quoting text for T-SQL, Spark SQL, JSON, URLs and table names.
+ *
+ * Pass every name or value through the matching function before putting it in a
+ * command.  Results are palloc'd.  pgf_spark_identifier() throws for a name that Spark
+ * cannot read, and pgf_url_component() for text that has no UTF-8 form.
  */
 #ifndef PGF_QUOTE_H
 #define PGF_QUOTE_H
@@ -13,7 +17,7 @@ extern char *pgf_backticked(const char *name);		/* for people to read */
 extern char *pgf_spark_identifier(const char *name);
 extern char *pgf_spark_literal(const char *text);
 
-/* A string literal of JSON, which is also one of Python. */
+/* Returns a JSON string literal, which is also valid in Python. */
 extern char *pgf_json_literal(const char *text);
 
 /* A path segment, query value or form value: converted to UTF-8 and percent-encoded. */

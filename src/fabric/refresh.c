@@ -10,9 +10,13 @@
 #include "fabric/quota.h"
 #include "fabric/rest.h"
 
-/* Fabric may hold its answer until the refresh is done, and other jobs are waiting. */
+/*
+ * Fabric may not answer until the refresh is done, so wait only this long.  Other jobs
+ * are waiting for the worker.
+ */
 #define PATIENCE_MS 2000
 
+/* Requests the refresh, unless there is no endpoint or the rate limit is near. */
 static void
 request_refresh(void *impatient_server)
 {

@@ -1,6 +1,9 @@
 /*
  * refresh.h
  *	  Telling a lakehouse's SQL endpoint that its tables have changed.
+ *
+ * The endpoint learns of a new table version only after a delay.  Call
+ * pgf_refresh_endpoint() after changing a table to shorten that delay.
  */
 #ifndef PGF_REFRESH_H
 #define PGF_REFRESH_H

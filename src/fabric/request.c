@@ -1,6 +1,6 @@
 /*
  * request.c
- *	  Requests to any of the services: their memory, their JSON and their errors.
+ *	  Creating HTTP requests, parsing their JSON answers and reporting their failures.
  */
 #include "postgres.h"
 
@@ -21,6 +21,7 @@ pgf_request(const PgfServer *server, const char *method, const char *url)
 	return request;
 }
 
+/* Parses JSON into a tree that is freed with the current memory context. */
 static const PgfJson *
 parse(const char *text, size_t length, const char **problem)
 {
@@ -60,7 +61,10 @@ pgf_answer_json(const PgfHttpRequest *request)
 	return parse(request->answer.data, request->answer.size, &problem);
 }
 
-/* The status, and whatever code, message and request id the service gave. */
+/*
+ * Describes an error answer by its status, code, request id and message.  A message
+ * that repeats our token is left out.
+ */
 static char *
 describe_refusal(const PgfHttpRequest *request)
 {
@@ -96,6 +100,10 @@ typedef struct Failure
 	const char *hint;
 } Failure;
 
+/*
+ * Chooses the SQLSTATE, cause and hint for a failed request.  The SQLSTATE tells
+ * callers whether to retry, and whether the request may have been carried out.
+ */
 static Failure
 classify(const PgfServer *server, PgfAudience audience, const PgfHttpRequest *request)
 {

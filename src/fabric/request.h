@@ -1,9 +1,12 @@
 /*
  * request.h
- *	  Requests to any of the services: their memory, their JSON and their errors.
+ *	  Creating HTTP requests, parsing their JSON answers and reporting their failures.
  *
- * JSON trees live until the current memory context is reset, and their strings are
- * UTF-8.  Everything here can throw.
+ * Create a request with pgf_request(), and send it with pgf_http_perform().  If
+ * pgf_request_succeeded(), read pgf_answer_json(); otherwise call pgf_request_failed().
+ *
+ * Requests and JSON trees live until the current memory context is reset.  Strings in
+ * the trees are UTF-8.  Functions can throw.
  */
 #ifndef PGF_REQUEST_H
 #define PGF_REQUEST_H
@@ -11,6 +14,7 @@
 #include "fabric/entra.h"
 #include "net/json.h"
 
+/* The status with which Fabric says that a capacity has no Spark cores free. */
 #define PGF_HTTP_CAPACITY_EXHAUSTED 430
 
 /* A request whose answer is released with the current memory context. */
@@ -35,7 +39,7 @@ extern const PgfJson *pgf_answer_json(const PgfHttpRequest *request);
 /* Parses JSON text.  "what" names it in the error. */
 extern const PgfJson *pgf_parse_json(const char *text, size_t length, const char *what);
 
-/* The same with NULL in place of the error. */
+/* Parses JSON text, and returns NULL if it is not valid. */
 extern const PgfJson *pgf_json_if_valid(const char *text);
 
 #endif

@@ -31,7 +31,10 @@ pgf_rest(const PgfServer *server, PgfRestCall call)
 	request->body = call.body ? pgf_to_utf8(call.body) : NULL;
 	request->at_most_once = call.at_most_once;
 
-	/* A token can be revoked before its time, and a 401 means that nothing was done. */
+	/*
+	 * Retry once with a new token after a 401, since a token can be revoked early.
+	 * That is safe for any request, because a 401 means that nothing was done.
+	 */
 	for (int attempt = 0; attempt < 2; attempt++)
 	{
 		request->bearer = pgf_token(server, PGF_AUDIENCE_FABRIC).value;
@@ -90,7 +93,8 @@ pgf_rest_list(const PgfServer *server, const char *purpose, const char *path)
 			return items;
 
 		/*
-		 * Not continuationUri: an answer must never pick the host that gets our token.
+		 * Build the next URL from the token, and ignore continuationUri.  An answer
+		 * must never choose the host that receives our access token.
 		 */
 		page_path =
 			psprintf("%s%ccontinuationToken=%s", path, strchr(path, '?') ? '&' : '?',

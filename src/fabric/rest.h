@@ -2,9 +2,12 @@
  * rest.h
  *	  Calls to Fabric's REST API.
  *
- * Paths follow the server's api_url, and are already percent-encoded.  JSON trees live
- * until the current memory context is reset, and their strings are UTF-8.  Everything
- * here can throw.
+ * Describe a call in a PgfRestCall and pass it to pgf_rest(), which adds the token and
+ * counts the call against the rate limit.  pgf_rest_get() and pgf_rest_list() are
+ * shorthands.  Paths are appended to the server's api_url, and must be percent-encoded.
+ *
+ * JSON trees live until the current memory context is reset, and their strings are
+ * UTF-8.  Every call can throw.
  */
 #ifndef PGF_REST_H
 #define PGF_REST_H
@@ -29,7 +32,8 @@ typedef struct PgfRestAnswer
 } PgfRestAnswer;
 
 /*
- * Throws unless the status is 2xx, with one of the SQLSTATEs of common/errors.h if apt.
+ * Performs a call, and throws unless the status is 2xx.  A transient failure has one of
+ * the SQLSTATEs in errors.h.
  */
 extern PgfRestAnswer pgf_rest(const PgfServer *server, PgfRestCall call);
 
@@ -40,7 +44,7 @@ extern const PgfJson *pgf_rest_get(const PgfServer *server, const char *purpose,
 extern List *pgf_rest_list(const PgfServer *server, const char *purpose,
 						   const char *path);
 
-/* Does this cause of a failure say that Spark never started, for want of cores? */
+/* Does this failure message mean that Spark never started, as no cores were free? */
 extern bool pgf_capacity_was_full(const char *cause);
 
 /* Raises the error for a 2xx answer that lacks what it should hold. */

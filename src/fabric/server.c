@@ -24,7 +24,7 @@ typedef struct CacheKey
 	Oid mapping_oid;
 } CacheKey;
 
-/* The module's own entry follows this. */
+/* The start of each hash entry.  The caller's data follows it. */
 typedef struct CacheHeader
 {
 	CacheKey key;
@@ -47,6 +47,7 @@ hash_options(List *options, uint64 hash)
 	return hash;
 }
 
+/* Like GetUserMapping(), but with a hint in the error for a missing mapping. */
 static UserMapping *
 find_mapping(const ForeignServer *server, Oid role)
 {
@@ -81,7 +82,10 @@ pgf_server_load(Oid server_oid, Oid role)
 	on_server = pgf_options_apply(foreign->options, ForeignServerRelationId, server);
 	on_mapping = pgf_options_apply(mapping->options, UserMappingRelationId, server);
 
-	/* An owner could otherwise point the host's files and identity elsewhere. */
+	/*
+	 * Superuser-only options need a server that a superuser owns.  Any other owner
+	 * could alter the server, and use the host's files and identity elsewhere.
+	 */
 	if ((on_server || on_mapping) && !superuser_arg(foreign->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("option \"%s\" works only on a server that a superuser owns",
@@ -193,7 +197,7 @@ pgf_cache_entry(PgfCache *cache, const PgfServer *server)
 	return header + 1;
 }
 
-/* To the caches it is as if an option had changed. */
+/* Changes the fingerprint, so the caches react as if an option had changed. */
 void
 pgf_server_start_afresh(PgfServer *server)
 {

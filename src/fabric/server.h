@@ -1,6 +1,11 @@
 /*
  * server.h
- *	  A foreign server and one role's mapping on it: a lakehouse, and who we are to it.
+ *	  The options of a foreign server and of one role's user mapping on it.
+ *
+ * A PgfServer identifies a lakehouse and the credential with which to reach it, and
+ * nearly every call to Fabric takes one.  Call pgf_server_check_usage() and then
+ * pgf_server_load(), inside a transaction.  Both can throw.  Modules keep per-server
+ * state, such as tokens, in a PgfCache.
  */
 #ifndef PGF_SERVER_H
 #define PGF_SERVER_H
@@ -22,9 +27,9 @@ extern const char *const pgf_source_names[];
 
 typedef enum PgfAuth
 {
-	PGF_AUTH_APPLICATION, /* these two follow from a mapping's other options */
+	PGF_AUTH_APPLICATION, /* these two are implied by the credential given */
 	PGF_AUTH_GIVEN_TOKEN,
-	PGF_AUTH_MANAGED_IDENTITY, /* the values of its option auth */
+	PGF_AUTH_MANAGED_IDENTITY, /* these three are values of the option auth */
 	PGF_AUTH_ENVIRONMENT,
 	PGF_AUTH_AZURE_CLI
 } PgfAuth;
@@ -35,13 +40,16 @@ typedef struct PgfServer
 	const char *name;
 	Oid oid;
 	Oid mapping_oid;
-	uint64 fingerprint;			/* of all options of both */
-	bool is_for_foreign_tables; /* to which the Delta log is of no use */
+	uint64 fingerprint;			/* hash of the server's and mapping's options */
+	bool is_for_foreign_tables; /* errors then do not suggest the Delta log */
 
 	const char *workspace; /* as typed: a name or a GUID */
 	const char *lakehouse;
 
-	/* If set, what pgf_lakehouse() gives.  Such a copy is only for reading OneLake. */
+	/*
+	 * If set, pgf_lakehouse() returns this in place of the server's own lakehouse.
+	 * Such a copy of the server is only for reading OneLake.
+	 */
 	const struct PgfLakehouse *other_lakehouse;
 
 	PgfSource health_source;
@@ -78,20 +86,23 @@ extern PgfServer *pgf_server_load(Oid server_oid, Oid role);
 
 extern void pgf_server_check_usage(Oid server_oid, Oid role);
 
-/* The views' rule for a stored name: USAGE, or a superuser if it no longer resolves. */
+/*
+ * May the current user see rows that name this server?  That takes USAGE, or being a
+ * superuser if the server no longer exists.
+ */
 extern bool pgf_may_see_server(const char *name);
 
-/* A server's own options alone, for which no mapping is needed. */
+/* Reads only the server's own options, so no user mapping is needed. */
 extern PgfServer pgf_server_options(const ForeignServer *foreign);
 
 /* Our wrapper's servers on which the role has USAGE: ForeignServers, by name. */
 extern List *pgf_usable_servers(Oid role);
 
 /*
- * What a backend remembers for each server and mapping.  A module declares one static
- * PgfCache.  Its entries start as zeros and stay at one address; when an option
- * changes, "release" (if any; it must not throw) sees the entry, which is then zeroed
- * again.
+ * A per-process cache with an entry for each server and user mapping.  A module
+ * declares one static PgfCache and calls pgf_cache_entry().  An entry starts zeroed and
+ * never moves.  When an option has changed, the entry is passed to "release" (optional;
+ * it must not throw) and zeroed again.
  */
 typedef struct PgfCache
 {
@@ -103,7 +114,7 @@ typedef struct PgfCache
 
 extern void *pgf_cache_entry(PgfCache *cache, const PgfServer *server);
 
-/* Makes calls through this PgfServer find every cache empty at first. */
+/* Makes calls through this PgfServer discard whatever was cached before. */
 extern void pgf_server_start_afresh(PgfServer *server);
 
 #endif

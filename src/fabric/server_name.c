@@ -1,6 +1,6 @@
 /*
  * server_name.c
- *	  From a name as the user typed it to its parts, and to the server that it means.
+ *	  Resolving the server in a name that a user typed.
  */
 #include "postgres.h"
 
@@ -43,6 +43,7 @@ server_names(List *servers)
 	return names;
 }
 
+/* Returns an error hint that lists the servers that the user may use. */
 static const char *
 list_servers(List *servers)
 {
@@ -77,7 +78,10 @@ ask_for_name(void *argument)
 		pgf_lakehouse(pgf_server_load(lakehouse->server_oid, GetUserId()))->name;
 }
 
-/* Where the option is a GUID only Fabric knows the name, and it may not answer. */
+/*
+ * Returns the name of a server's lakehouse.  If the option is a GUID, only Fabric knows
+ * the name; the GUID is returned if Fabric is not asked or does not answer.
+ */
 static const char *
 lakehouse_name(const ForeignServer *foreign, bool ask_fabric)
 {
@@ -100,6 +104,10 @@ match_lakehouse(const char *wanted, List *servers, bool ask_fabric)
 	return pgf_match_name("lakehouse", wanted, names);
 }
 
+/*
+ * Tries server names, then lakehouse options, and last the lakehouse names that Fabric
+ * reports, since only that step needs the network.
+ */
 Oid
 pgf_find_server(const char *name)
 {

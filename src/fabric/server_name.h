@@ -1,8 +1,10 @@
 /*
  * server_name.h
- *	  From a name as the user typed it to its parts, and to the server that it means.
+ *	  Resolving the server in a name that a user typed.
  *
- * Results are palloc'd, and all functions can throw.
+ * A function that takes a server argument calls pgf_resolve_server(), or
+ * pgf_server_oid() if it needs no credential.  Call them inside a transaction.  Results
+ * are palloc'd, and all functions can throw.
  */
 #ifndef PGF_SERVER_NAME_H
 #define PGF_SERVER_NAME_H
@@ -10,13 +12,16 @@
 #include "fabric/name.h"
 #include "fabric/server.h"
 
-/* pgf_name_parse(), with its complaint as an error.  It takes a location too. */
+/* Like pgf_name_parse(), but throws on bad syntax, and also accepts a OneLake URL. */
 extern void pgf_parse_name(const char *text, PgfName *name);
 
 /* Resolves a server's name, or its lakehouse's, or NULL for the default server. */
 extern PgfServer *pgf_resolve_server(const char *text);
 
-/* Both check USAGE, but need no user mapping.  The second takes one parsed part. */
+/*
+ * Both functions check USAGE, but need no user mapping.  pgf_server_oid() takes the
+ * user's text, and pgf_find_server() one part of a parsed name.
+ */
 extern Oid pgf_server_oid(const char *text);
 extern Oid pgf_find_server(const char *name);
 

@@ -58,7 +58,10 @@ static const char *const value_hints[] = {
 	[COUNT] = "Give a whole number above 0, without quotes.",
 	[SIZE] = "Give a number of bytes, a size such as 64m, or -1, without quotes."};
 
-/* Spark would ignore a key in another letter case, so ours is the spelling sent. */
+/*
+ * Finds an allowed key, ignoring case, or throws.  We send the spelling in our list,
+ * because Spark would ignore any other.
+ */
 static const Key *
 find_key(const char *name)
 {
@@ -95,6 +98,7 @@ is_valid(ValueKind kind, const char *value)
 	return *unit == '\0' || strcmp(unit, "b") == 0;
 }
 
+/* Parses one "key=value", and throws if it is invalid or repeats an earlier key. */
 static Setting *
 parse_setting(char *text, const List *earlier)
 {

@@ -1,6 +1,10 @@
 /*
  * spark_settings.h
- *	  The server option spark_settings.  Results are palloc'd.
+ *	  The server option spark_settings.
+ *
+ * pgf_parse_spark_settings() checks the option when a server is read.
+ * pgf_spark_settings_literal() later writes the list into the code sent to Spark.
+ * Results are palloc'd.
  */
 #ifndef PGF_SPARK_SETTINGS_H
 #define PGF_SPARK_SETTINGS_H
@@ -12,7 +16,7 @@
  */
 extern List *pgf_parse_spark_settings(const char *text);
 
-/* As a Python dictionary. */
+/* Returns the settings as a Python dictionary literal. */
 extern char *pgf_spark_settings_literal(const List *settings);
 
 #endif

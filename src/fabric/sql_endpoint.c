@@ -12,7 +12,7 @@
 
 #define HEALTH_PROCEDURE "sys.sp_get_table_health_metrics"
 
-/* Its parameter is an nvarchar(256), to which a longer name would be cut in silence. */
+/* The procedure's parameter is an nvarchar(256), which silently cuts a longer name. */
 #define MAX_NAME_UNITS 256
 
 #define INVALID_OBJECT_NAME 208
@@ -49,7 +49,7 @@ raise_unexpected_health(const PgfTable *table, const char *detail)
 			errhint("Pass source => 'delta_log' to read the table's log instead."));
 }
 
-/* The value of the column whose name is the two parts joined; NULL if there is none. */
+/* Returns the value of the column named prefix + suffix, or a null if it is absent. */
 static PgfTdsValue
 value_named(const PgfTds *tds, const char *prefix, const char *suffix)
 {
@@ -66,6 +66,7 @@ value_named(const PgfTds *tds, const char *prefix, const char *suffix)
 	return (PgfTdsValue){.kind = PGF_TDS_NULL};
 }
 
+/* Reads an integer column, and returns -1 if the value is null or absent. */
 static int64
 read_count(const PgfTds *tds, const PgfTable *table, const char *prefix,
 		   const char *suffix)
@@ -78,7 +79,7 @@ read_count(const PgfTds *tds, const PgfTable *table, const char *prefix,
 		raise_unexpected_health(
 			table, psprintf("Column \"%s%s\" is not an integer.", prefix, suffix));
 
-	/* A negative count is an overflow or a marker, and either way not known. */
+	/* A negative count is an overflow or a marker, so report it as unknown. */
 	return Max(value.integer, -1);
 }
 
@@ -127,6 +128,7 @@ read_health(PgfTds *tds, void *argument)
 			read_health_row(tds, query->table, query->health);
 }
 
+/* Counts UTF-16 code units, in which T-SQL measures an nvarchar. */
 static int
 utf16_length(const char *text)
 {
@@ -181,7 +183,10 @@ pgf_endpoint_health(const PgfTable *table, PgfSqlStream *asked,
 		return true;
 	}
 
-	/* Microsoft documents no numbers for these two, so their words must serve too. */
+	/*
+	 * Microsoft documents no error numbers for a missing table or a missing procedure,
+	 * so match the messages as well.
+	 */
 	if (error.number == INVALID_OBJECT_NAME ||
 		strstr(error.text, "Cannot find the object"))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),

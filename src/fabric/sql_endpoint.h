@@ -1,8 +1,13 @@
 /*
  * sql_endpoint.h
- *	  What we ask of a lakehouse's SQL analytics endpoint.
+ *	  Table health and table lists from a lakehouse's SQL analytics endpoint.
  *
- * The calls can be cancelled, and can throw.  They need no transaction.
+ * The endpoint is the read-only T-SQL service that Fabric gives each lakehouse.  Call
+ * pgf_endpoint_health() for one table.  To overlap several queries, first call
+ * pgf_endpoint_ask_ahead() for each table.
+ *
+ * Results are palloc'd.  The calls can be cancelled, can throw, and need no
+ * transaction.
  */
 #ifndef PGF_SQL_ENDPOINT_H
 #define PGF_SQL_ENDPOINT_H
@@ -12,7 +17,7 @@
 
 #define PGF_ENDPOINT_BINS 9
 
-/* The row of sys.sp_get_table_health_metrics.  NULL is -1. */
+/* The row that sys.sp_get_table_health_metrics returns.  A null count is -1. */
 typedef struct PgfEndpointHealth
 {
 	int anomaly_type;
@@ -29,13 +34,13 @@ typedef struct PgfEndpointHealth
 	int64 file_size_histogram[PGF_ENDPOINT_BINS];
 } PgfEndpointHealth;
 
-/* Asks for a table's health without waiting for the answer.  NULL if it could not. */
+/* Sends a table's health query without waiting.  Returns NULL if it was not sent. */
 extern PgfSqlStream *pgf_endpoint_ask_ahead(const PgfTable *table);
 
 /*
- * Waits for that answer, or asks now if "asked" is NULL.  Returns false if this
- * endpoint lacks the procedure.  A table that it does not know is an error,
- * ERRCODE_UNDEFINED_TABLE.
+ * Reads the answer to the query "asked", or runs the query now if "asked" is NULL.
+ * Returns false if the endpoint lacks the health procedure.  Throws
+ * ERRCODE_UNDEFINED_TABLE if the endpoint does not know the table.
  */
 extern bool pgf_endpoint_health(const PgfTable *table, PgfSqlStream *asked,
 								PgfEndpointHealth *health);

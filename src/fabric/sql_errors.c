@@ -77,7 +77,7 @@ pgf_sql_raise(const PgfServer *server, const char *task, const PgfTdsError *reje
 							 pgf_way_around_endpoint(server)));
 }
 
-/* How to report a failure.  The message goes on with the endpoint's name. */
+/* How to report a failure.  The endpoint's name is appended to the message. */
 typedef struct Diagnosis
 {
 	int sqlstate;
@@ -85,6 +85,7 @@ typedef struct Diagnosis
 	const char *hint;
 } Diagnosis;
 
+/* Diagnoses an error that the endpoint itself sent, such as a refused login. */
 static Diagnosis
 diagnose_refusal(const PgfServer *server, const PgfTdsError *error)
 {

@@ -2,10 +2,9 @@
  * sql_session.c
  *	  Connections to SQL analytics endpoints: keeping, renewing and retrying them.
  *
- * A login takes a dozen round trips to two hosts, so a backend keeps its connections.
- * One carries a single result at a time, so each open stream takes one for itself.  No
- * state is left on it between queries, which makes it safe to drop at any time, and so
- * the answer to every doubt is to drop it.
+ * A login takes a dozen round trips to two hosts, so a backend keeps idle connections.
+ * A connection carries one result at a time, so each open stream has its own.  Queries
+ * leave no state on a connection, so we simply close one whose condition is in doubt.
  */
 #include "postgres.h"
 
@@ -16,7 +15,10 @@
 #include "fabric/entra.h"
 #include "fabric/sql_session.h"
 
-/* Each costs a thread and three descriptors, and a sweeper may visit many servers. */
+/*
+ * A connection costs a thread and three descriptors, and the sweeper may visit many
+ * servers.
+ */
 #define MAX_IDLE_SESSIONS 8
 
 #define MAX_RETRIES 3
@@ -26,8 +28,8 @@ typedef struct Session
 {
 	PgfTds *tds; /* or NULL */
 	bool logged_in;
-	bool is_ahead;	/* pgf_sql_send() has sent the next query */
-	int64 renew_at; /* nobody promises that a session outlives its token */
+	bool is_ahead;	/* pgf_sql_send() already sent the query */
+	int64 renew_at; /* a session may not outlive its token */
 	Oid server_oid;
 	Oid mapping_oid;
 	uint64 fingerprint;
@@ -64,7 +66,10 @@ remove_idle(int index)
 	return session;
 }
 
-/* Returns a session without a connection if none that is idle will serve. */
+/*
+ * Takes an idle connection to the server, closing any whose options or token are out of
+ * date.  If there is none, the returned session has no connection.
+ */
 static Session
 take_session(const PgfServer *server)
 {
@@ -122,6 +127,7 @@ open_session(Session *session, const PgfServer *server)
 	return session->logged_in;
 }
 
+/* Makes one attempt at the query, connecting first if necessary. */
 static const PgfTdsError *
 try_once(Session *session, const PgfServer *server, const PgfTdsQuery *query,
 		 PgfSqlReader read, void *argument)
@@ -139,7 +145,10 @@ try_once(Session *session, const PgfServer *server, const PgfTdsQuery *query,
 	return pgf_tds_error(session->tds);
 }
 
-/* Returns the outcome of the last attempt, which lives as long as the connection. */
+/*
+ * Runs the query, retrying transient failures with growing pauses.  Returns the last
+ * attempt's error, which lives as long as the connection.
+ */
 static const PgfTdsError *
 try_with_retries(Session *session, const PgfServer *server, const PgfTdsQuery *query,
 				 PgfSqlReader read, void *argument)
@@ -153,7 +162,7 @@ try_with_retries(Session *session, const PgfServer *server, const PgfTdsQuery *q
 		const PgfTdsError *error = try_once(session, server, query, read, argument);
 		int64 pause = (int64) FIRST_PAUSE_MS << retries;
 
-		/* A kept connection that has died says nothing about the endpoint. */
+		/* An idle connection may just have gone stale, so reconnect without a pause. */
 		if (was_kept &&
 			(error->failure == PGF_TDS_LOST || error->number == PGF_SQL_LOGIN_FAILED))
 		{
@@ -184,6 +193,10 @@ check_outcome(const PgfServer *server, const Session *session, PgfTdsError *reje
 	return error->failure == PGF_TDS_OK;
 }
 
+/*
+ * Runs a batch with retries.  If anything throws, closes the connection, since a result
+ * may be half read.
+ */
 static bool
 run(Session *session, const PgfServer *server, const char *batch, bool is_stream,
 	PgfSqlReader read, void *argument, PgfTdsError *rejection)

@@ -1,6 +1,13 @@
 /*
  * sql_session.h
  *	  Running a query on a server's SQL analytics endpoint.
+ *
+ * For a small result, call pgf_sql_run() with a callback that reads the rows.  For a
+ * large one, call pgf_sql_stream() and pgf_sql_stream_start(), read the rows, and
+ * finish with pgf_sql_stream_check() and pgf_sql_stream_stop().
+ *
+ * A batch is T-SQL text in the database's encoding.  This module owns the connections,
+ * and reuses them.  Every wait can be cancelled.
  */
 #ifndef PGF_SQL_SESSION_H
 #define PGF_SQL_SESSION_H
@@ -8,8 +15,8 @@
 #include "fabric/sql_errors.h"
 
 /*
- * Reads rows until pgf_tds_next_row() returns false.  It may throw.  When a query is
- * retried it is called again, and must start afresh.
+ * A callback that reads rows until pgf_tds_next_row() returns false.  It may throw.  A
+ * retried query calls it again, so it must discard the rows of an earlier call.
  */
 typedef void (*PgfSqlReader)(PgfTds *tds, void *argument);
 
@@ -22,8 +29,8 @@ extern bool pgf_sql_run(const PgfServer *server, const char *batch, PgfSqlReader
 						void *argument, PgfTdsError *rejection);
 
 /*
- * A result that is read a row at a time, on a connection of its own.  That is closed
- * with the current memory context, which cancels a query that is under way.
+ * A result that is read a row at a time, on a connection of its own.  Resetting the
+ * stream's memory context closes the connection, which cancels a running query.
  */
 typedef struct PgfSqlStream PgfSqlStream;
 
@@ -45,8 +52,8 @@ extern void pgf_sql_stream_stop(PgfSqlStream *stream, bool may_reuse);
 
 /*
  * pgf_sql_run() in two steps, so that the endpoint can work on several batches at once.
- * The first tries only once, and returns NULL if it could not send the batch.  The
- * second takes the same batch again, in case it must be repeated.
+ * pgf_sql_send() tries only once, and returns NULL if it could not send the batch.
+ * pgf_sql_receive() takes the same batch again, in case it must retry.
  */
 extern PgfSqlStream *pgf_sql_send(const PgfServer *server, const char *batch);
 extern bool pgf_sql_receive(PgfSqlStream *sent, const char *batch, PgfSqlReader read,

@@ -1,6 +1,6 @@
 /*
  * table.c
- *	  From a name as the user typed it to the table that it means.
+ *	  Resolving a table name that a user typed.
  */
 #include "postgres.h"
 
@@ -17,8 +17,9 @@
 #include "fabric/sql_endpoint.h"
 
 /*
- * An exact spelling stays right for as long as its table exists.  An inexact one stops
- * being right when a better match is created, so only a fresh list may vouch for it.
+ * How long a cached table list may be used.  An exact match stays right while its table
+ * exists.  A match that ignores case becomes wrong once a better match is created, so
+ * it needs a recent list.
  */
 #define EXACT_MATCH_MS (60 * 60 * 1000L)
 #define INEXACT_MATCH_MS (10 * 1000L)
@@ -90,6 +91,10 @@ forget_listing(void *entry)
 	*listing = (Listing){0};
 }
 
+/*
+ * Replaces the cached list.  The copy moves to TopMemoryContext only once it is
+ * complete, so an error leaks nothing.
+ */
 static void
 remember_listing(Listing *listing, List *tables, bool complete)
 {
@@ -174,7 +179,7 @@ table_not_found(const PgfServer *server, const Listing *listing, const char *wan
 			: "");
 	List *qualified = qualified_names(listing);
 
-	/* The right name in the wrong schema is a near miss too, however far in letters. */
+	/* Also suggest a table of the same name in another schema. */
 	for (int i = 0; i < list_length(qualified); i++)
 		if (strcmp(pgf_fold(listing->tables[i].name), pgf_fold(name)) == 0)
 			hint =
@@ -186,6 +191,7 @@ table_not_found(const PgfServer *server, const Listing *listing, const char *wan
 		errhint("%s", pgf_suggest_names(wanted, qualified, hint)));
 }
 
+/* Finds a table in the cached list, or else in a new list.  Throws if it is absent. */
 static PgfTable *
 find_table(const PgfServer *server, PgfSource source, const char *schema,
 		   const char *name)
@@ -205,7 +211,10 @@ find_table(const PgfServer *server, PgfSource source, const char *schema,
 		remember_listing(listing, pgf_endpoint_tables(server), true);
 	else
 	{
-		/* One schema's folder takes a single round trip, and usually settles it. */
+		/*
+		 * Try the one schema first: that takes a single round trip, and usually
+		 * suffices.
+		 */
 		remember_listing(listing, pgf_onelake_schema_tables(server, schema), false);
 		if (lists_exactly(listing, schema, name))
 			return pgf_table(server, schema, name);

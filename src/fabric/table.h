@@ -1,6 +1,9 @@
 /*
  * table.h
- *	  From a name as the user typed it to the table that it means.
+ *	  Resolving a table name that a user typed.
+ *
+ * A function that takes a table argument calls pgf_resolve_table(), inside a
+ * transaction.  Code that already has the exact names calls pgf_table().
  */
 #ifndef PGF_TABLE_H
 #define PGF_TABLE_H
@@ -12,9 +15,9 @@
 /* A table of a lakehouse, or a Delta folder on this host. */
 typedef struct PgfTable
 {
-	const char *label; /* for rows and messages; resolves to this table again */
+	const char *label; /* for output; valid as input too */
 
-	const char *folder; /* NULL for a lakehouse table; else the rest is NULL */
+	const char *folder; /* local path, or NULL; if set, the fields below are NULL */
 
 	const PgfServer *server;
 	const char *schema; /* spelled as the lakehouse does; "dbo" if it has no schemas */
@@ -37,9 +40,8 @@ extern PgfTable *pgf_folder(const char *path);
 extern bool pgf_is_folder_name(const char *text);
 
 /*
- * Resolves a name as the current user.  Spelling is checked against a list of tables
- * that the backend remembers.  "source" says whose list, and is NULL for the server's
- * health_source.
+ * Resolves a name as the current user, against a cached list of the lakehouse's tables.
+ * "source" says where the list comes from; NULL means the server's health_source.
  */
 extern PgfTable *pgf_resolve_table(const char *text, const PgfSource *source);
 

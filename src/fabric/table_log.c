@@ -13,10 +13,16 @@
 #include "fabric/onelake.h"
 #include "fabric/table_log.h"
 
-/* Tables between two looks at the token, and so the most whose listings are kept. */
+/*
+ * The token is checked once for each batch of tables.  The batch size also bounds how
+ * many log listings are in memory.
+ */
 #define TABLES_PER_BATCH 512
 
-/* The streams are here so that an error in a consumer closes them before their log. */
+/*
+ * An open log with its scans.  Keeping the scans here lets cleanup close them before
+ * the log if a consumer throws.
+ */
 typedef struct OpenLog
 {
 	PgfTableLog public;
@@ -37,6 +43,7 @@ typedef struct Advice
 	const char *hint;
 } Advice;
 
+/* Chooses the SQLSTATE and hint for a read error. */
 static Advice
 advise(const PgfTable *table, const PgfReadError *error)
 {
@@ -110,7 +117,7 @@ raise_error(const PgfTable *table, PgfStorage *storage, const PgfReadError *erro
 	pgf_table_log_failed(table, error);
 }
 
-/* A folder is read with no latch to wait on, so its readers poll this. */
+/* Local reads never wait on the latch, so they poll this function for a cancel. */
 static bool
 cancel_is_pending(void)
 {
@@ -292,6 +299,10 @@ read_folder(void *arg, size_t index, int worker, PgfReadError *error)
 	return pgf_read_may_continue(cancel_is_pending, error);
 }
 
+/*
+ * Runs the callback on each table of a batch, concurrently.  A failure stays in the
+ * table's PgfStorageCall, and does not stop the others.
+ */
 static void
 read_batch(Batch *batch, PgfTableReader read)
 {
@@ -330,6 +341,10 @@ raise_failure(void *argument)
 	raise_error(failure->table, failure->call->storage, &failure->call->error);
 }
 
+/*
+ * Stores a table's failure as an ErrorData.  Raising and catching the error gives it
+ * the same wording as when one table is read.
+ */
 static void
 keep_error(PgfTableRead *read, const PgfStorageCall *call)
 {

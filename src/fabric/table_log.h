@@ -1,14 +1,17 @@
 /*
  * table_log.h
- *	  How code that sees PostgreSQL reads a table's log, in a folder or in OneLake.
+ *	  Reading a table's Delta log from a backend, on this host or in OneLake.
  *
- * The functions of delta/ that touch storage may be called only inside a callback given
- * to this module.  A callback may run on another thread, so it must not call PostgreSQL
- * (not even palloc).  If it fails because OneLake refused the token, it is run again
- * with a new one: so it starts from scratch, and on failure closes what it opened.
+ * Open a log with pgf_table_log_open() or pgf_table_log_named(), then ask for its
+ * snapshot, schema, files or actions.  For many tables, use pgf_read_tables().
  *
- * Everything here can be cancelled, can throw, and needs no transaction.  A failure to
- * read becomes an error that names the table and the file, and that pgf_try() takes.
+ * Any pgf_delta_* function that touches storage must be called from a callback given to
+ * this module.  A callback may run on another thread, so it must not call PostgreSQL,
+ * not even palloc.  If OneLake refuses the token, the callback is run again with a new
+ * one.  It must therefore start from scratch, and close what it opened if it fails.
+ *
+ * Every function can be cancelled and can throw, and only resolving a name needs a
+ * transaction.  A read error names the table and the file, and pgf_try() can catch it.
  */
 #ifndef PGF_TABLE_LOG_H
 #define PGF_TABLE_LOG_H
@@ -17,7 +20,10 @@
 #include "delta/schema.h"
 #include "fabric/table.h"
 
-/* Read-only.  What it points to may be looked at anywhere, until it is closed. */
+/*
+ * An open log.  Callers may read the fields anywhere until it is closed, but must not
+ * change them.
+ */
 typedef struct PgfTableLog
 {
 	const PgfTable *table;
@@ -27,38 +33,39 @@ typedef struct PgfTableLog
 } PgfTableLog;
 
 /*
- * Lists the log.  It is closed with the current memory context, or sooner by
- * pgf_table_log_close(), which a loop over tables should call.  A table that does not
- * exist or has no commit is ERRCODE_UNDEFINED_TABLE.
+ * Opens a log by listing its files.  The log is closed with the current memory context,
+ * or sooner by pgf_table_log_close(), which a loop over tables should call.  Throws
+ * ERRCODE_UNDEFINED_TABLE if the table does not exist or has no commit.
  */
 extern PgfTableLog *pgf_table_log_open(const PgfTable *table);
 extern void pgf_table_log_close(PgfTableLog *log);
 
-/* The same for a name as the user typed it, which OneLake's listing resolves. */
+/* Resolves a name that a user typed against OneLake's listing, and opens that log. */
 extern PgfTableLog *pgf_table_log_named(const char *text);
 
 /* The latest snapshot, opened at the first call and owned by the log. */
 extern PgfDeltaSnapshot *pgf_table_log_snapshot(PgfTableLog *log);
 
-/* Its columns, which last as long as the current memory context. */
+/* Returns the latest snapshot's schema, which lives in the current memory context. */
 extern PgfDeltaSchema pgf_table_log_schema(PgfTableLog *log);
 
 /*
- * Runs one step of reading, and raises its error.  Give malloc'd results that outlast
- * it to pgf_release_with_context() beforehand.
+ * A callback for pgf_table_log_run(), which runs it and raises its error.  If it leaves
+ * malloc'd results, register them with pgf_release_with_context() beforehand.
  */
 typedef bool (*PgfLogStep)(const PgfTableLog *log, void *arg, PgfReadError *error);
 
 extern void pgf_table_log_run(PgfTableLog *log, PgfLogStep step, void *arg);
 
-/* Raises the error of something in delta/ that touches no storage, such as a schema. */
+/* Raises the error of a call that touched no storage, such as parsing a schema. */
 pg_noreturn extern void pgf_table_log_failed(const PgfTable *table,
 											 const PgfReadError *error);
 
 /*
- * Streams.  Unlike the callbacks above, "consume" runs on the backend's thread, and may
- * call PostgreSQL and throw.  What it is given is valid during the call only.  "fields"
- * and "kinds" are as in delta/scan.h and delta/commits.h.
+ * Consumers of files and actions.  Unlike the callbacks above, a consumer runs on the
+ * backend's thread, and may call PostgreSQL and throw.  Its file or action is valid
+ * only during the call.  "fields" and "kinds" are as for pgf_delta_scan_open() and
+ * pgf_delta_commits_open().
  */
 typedef void (*PgfFileConsumer)(void *arg, const PgfDeltaFile *file);
 typedef void (*PgfActionConsumer)(void *arg, const PgfDeltaAction *action);
@@ -76,7 +83,7 @@ extern void pgf_table_log_actions(PgfTableLog *log, int64 first, int64 last,
 typedef struct PgfTableRead
 {
 	const PgfTable *table;
-	void *state; /* for the callback: what it needs, and room for its result */
+	void *state; /* the callback's input, and room for its result */
 
 	ErrorData *error; /* palloc'd, or NULL if the callback succeeded */
 	bool is_missing;  /* the error says that there is no table here */
@@ -86,8 +93,9 @@ typedef bool (*PgfTableReader)(PgfStorage *storage, void *state, PgfReadError *e
 
 /*
  * Runs the callback on each table's storage, concurrently, with few tables open at a
- * time.  The tables are all folders, or all of one server.  Only a cancel or a failure
- * to find or sign in to that server is thrown.
+ * time.  The tables must be all local folders, or all of one server.  Each table's
+ * error is stored in its PgfTableRead.  Throws only on a cancel, or on a failure to
+ * find or sign in to the server.
  */
 extern void pgf_read_tables(PgfTableRead *reads, size_t count, PgfTableReader read);
 
