@@ -50,7 +50,7 @@ typedef struct Tokens
 } Tokens;
 
 static void
-forget(PgfToken *token)
+clear_token(PgfToken *token)
 {
 	if (token->value != NULL)
 		pfree(unconstify(char *, token->value));
@@ -58,18 +58,18 @@ forget(PgfToken *token)
 }
 
 static void
-forget_all(void *entry)
+clear_tokens(void *entry)
 {
 	Tokens *tokens = entry;
 
 	for (size_t i = 0; i < lengthof(tokens->by_audience); i++)
-		forget(&tokens->by_audience[i]);
+		clear_token(&tokens->by_audience[i]);
 }
 
 static PgfToken *
 cached_token(const PgfServer *server, PgfAudience audience)
 {
-	static PgfCache cache = {"pg_fabric tokens", sizeof(Tokens), forget_all};
+	static PgfCache cache = {"pg_fabric tokens", sizeof(Tokens), clear_tokens};
 
 	return &((Tokens *) pgf_cache_entry(&cache, server))->by_audience[audience];
 }
@@ -112,7 +112,7 @@ pgf_token(const PgfServer *server, PgfAudience audience)
 	{
 		PgfToken fresh = fetch_token(server, audience);
 
-		forget(cached);
+		clear_token(cached);
 		cached->value = MemoryContextStrdup(TopMemoryContext, fresh.value);
 		cached->renew_at = fresh.renew_at;
 	}
@@ -122,7 +122,7 @@ pgf_token(const PgfServer *server, PgfAudience audience)
 void
 pgf_token_forget(const PgfServer *server, PgfAudience audience)
 {
-	forget(cached_token(server, audience));
+	clear_token(cached_token(server, audience));
 }
 
 const char *

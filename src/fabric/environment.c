@@ -12,7 +12,7 @@
 #include "fabric/options.h"
 
 static void
-name_variable(void *variable)
+variable_error_context(void *variable)
 {
 	errcontext("environment variable %s", (const char *) variable);
 }
@@ -25,7 +25,7 @@ static bool
 apply_variable(PgfServer *server, const char *variable, const char *option)
 {
 	char *value = getenv(variable);
-	ErrorContextCallback context = {error_context_stack, name_variable,
+	ErrorContextCallback context = {error_context_stack, variable_error_context,
 									unconstify(char *, variable)};
 
 	if (value == NULL || pgf_trim(value)[0] == '\0')

@@ -18,7 +18,7 @@ static const char *const ended_states[] = {
 	"shutting_down", "dead", "killed", "error", "success", "failed", "cancelled", NULL};
 
 static bool
-is_among(const char *state, const char *const *states)
+state_is_among(const char *state, const char *const *states)
 {
 	for (; state != NULL && *states != NULL; states++)
 		if (pg_strcasecmp(state, *states) == 0)
@@ -27,9 +27,9 @@ is_among(const char *state, const char *const *states)
 }
 
 static bool
-is(const char *state, const char *expected)
+state_is(const char *state, const char *expected)
 {
-	return is_among(state, (const char *const[]){expected, NULL});
+	return state_is_among(state, (const char *const[]){expected, NULL});
 }
 
 static char *
@@ -125,8 +125,9 @@ pgf_livy_session_status(const PgfLivySession *session)
 		return (PgfLivyStatus){PGF_LIVY_MISSING, "Fabric does not know it"};
 
 	/* Any of the three states may be absent, and a failure may show in only one. */
-	if (is_among(state, ended_states) || is_among(livy_state, ended_states) ||
-		is(fabric_state, "error") || is(fabric_state, "cancelled"))
+	if (state_is_among(state, ended_states) ||
+		state_is_among(livy_state, ended_states) || state_is(fabric_state, "error") ||
+		state_is(fabric_state, "cancelled"))
 	{
 		if (cause == NULL)
 			cause = pgf_json_member_string(
@@ -137,7 +138,7 @@ pgf_livy_session_status(const PgfLivySession *session)
 
 	state = livy_state ? livy_state : state;
 	return (PgfLivyStatus){
-		is_among(state, live_states) ? PGF_LIVY_READY : PGF_LIVY_WAITING,
+		state_is_among(state, live_states) ? PGF_LIVY_READY : PGF_LIVY_WAITING,
 		pgf_readable(state),
 		.pool_fallback = pool_fallback(pgf_json_member(answer, "tags"))};
 }
@@ -216,7 +217,8 @@ pgf_livy_sessions(const PgfLivySession *like, const char *prefix)
 			session->id = id_of(item);
 			if (session->name != NULL && session->id != NULL &&
 				strncmp(session->name, prefix, strlen(prefix)) == 0 &&
-				!is_among(pgf_json_member_string(item, "livyState"), ended_states))
+				!state_is_among(pgf_json_member_string(item, "livyState"),
+								ended_states))
 				sessions = lappend(sessions, session);
 		}
 
@@ -302,13 +304,14 @@ pgf_livy_statement_status(const PgfLivySession *session, const char *statement_i
 
 	if (answer == NULL)
 		return (PgfLivyStatus){PGF_LIVY_MISSING, "Fabric does not know it"};
-	if (is(state, "cancelled"))
+	if (state_is(state, "cancelled"))
 		return (PgfLivyStatus){PGF_LIVY_CANCELLED, "cancelled"};
 
 	/* Livy reports a failed statement as "available" too, so check the output. */
-	if (is(state, "available") && is(pgf_json_member_string(output, "status"), "ok"))
+	if (state_is(state, "available") &&
+		state_is(pgf_json_member_string(output, "status"), "ok"))
 		return reported_status(pgf_statement_report(output, marker));
-	if (is(state, "available") || is(state, "error"))
+	if (state_is(state, "available") || state_is(state, "error"))
 		return (PgfLivyStatus){PGF_LIVY_FAILED, describe_failure(output)};
 	return (PgfLivyStatus){PGF_LIVY_WAITING, pgf_readable(state)};
 }

@@ -76,8 +76,8 @@ request_failed(const PgfServer *server, const Service *service,
 	int status = request->status;
 
 	/* A virtual machine's service answers 404 and 410 while it is being updated. */
-	bool may_pass = pgf_http_status_is_transient(status) || status == 404 ||
-					status == 410 || status == 429;
+	bool is_transient = pgf_http_status_is_transient(status) || status == 404 ||
+						status == 410 || status == 429;
 
 	if (request->outcome != PGF_HTTP_ANSWERED)
 		ereport(ERROR, errcode(PGF_ERRCODE_UNREACHABLE),
@@ -90,14 +90,14 @@ request_failed(const PgfServer *server, const Service *service,
 						service->secret ? "the variable IDENTITY_ENDPOINT"
 										: "the setting fabric.managed_identity_url"));
 	ereport(ERROR,
-			errcode(may_pass ? PGF_ERRCODE_INTERRUPTED
-							 : ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+			errcode(is_transient ? PGF_ERRCODE_INTERRUPTED
+								 : ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
 			errmsg("the managed identity service gave no token for server \"%s\"",
 				   server->name),
 			errdetail("%s", describe_refusal(service, request)),
 			errhint("%s a managed identity to this host. For a user-assigned one, give "
 					"its client_id in the user mapping.",
-					may_pass ? "Try again. If it lasts, assign" : "Assign"));
+					is_transient ? "Try again. If it lasts, assign" : "Assign"));
 }
 
 PgfGrant

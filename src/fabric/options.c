@@ -33,7 +33,7 @@ typedef struct Option
 	bool superuser_only;
 	OptionReader read;
 	size_t offset; /* in PgfServer or PgfTableOptions */
-	const char *fallback;
+	const char *default_value;
 } Option;
 
 const char *const pgf_source_names[] = {"sql_endpoint", "delta_log", NULL};
@@ -241,19 +241,19 @@ read_tenant(const char *name, char *value, void *field)
 					  "Give the directory (tenant) id, or a domain of the tenant.");
 }
 
-#define SERVER(name, superuser_only, read, field, fallback)                            \
+#define SERVER(name, superuser_only, read, field, default_value)                       \
 	{                                                                                  \
 		name, ForeignServerRelationId, superuser_only, read,                           \
-			offsetof(PgfServer, field), fallback                                       \
+			offsetof(PgfServer, field), default_value                                  \
 	}
 #define MAPPING(name, superuser_only, read, field)                                     \
 	{                                                                                  \
 		name, UserMappingRelationId, superuser_only, read, offsetof(PgfServer, field), \
 			NULL                                                                       \
 	}
-#define TABLE(name, catalog, read, field, fallback)                                    \
+#define TABLE(name, catalog, read, field, default_value)                               \
 	{                                                                                  \
-		name, catalog, false, read, offsetof(PgfTableOptions, field), fallback         \
+		name, catalog, false, read, offsetof(PgfTableOptions, field), default_value    \
 	}
 
 static const Option known_options[] = {
@@ -341,8 +341,8 @@ apply_options(List *options, Oid catalog, void *target)
 	ListCell *cell;
 
 	for (const Option *option = known_options; option < end_of_options; option++)
-		if (option->catalog == catalog && option->fallback != NULL)
-			read_option(option, option->fallback, target);
+		if (option->catalog == catalog && option->default_value != NULL)
+			read_option(option, option->default_value, target);
 
 	foreach (cell, options)
 	{

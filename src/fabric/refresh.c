@@ -14,7 +14,7 @@
  * Fabric may not answer until the refresh is done, so wait only this long.  Other jobs
  * are waiting for the worker.
  */
-#define PATIENCE_MS 2000
+#define REFRESH_TIMEOUT_MS 2000
 
 /* Requests the refresh, unless there is no endpoint or the rate limit is near. */
 static void
@@ -37,15 +37,15 @@ request_refresh(void *impatient_server)
 void
 pgf_refresh_endpoint(const PgfServer *server)
 {
-	PgfServer *impatient = palloc(sizeof(PgfServer));
+	PgfServer *with_short_timeouts = palloc(sizeof(PgfServer));
 	const ErrorData *error;
 
-	*impatient = *server;
-	impatient->route.connect_timeout_ms =
-		Min(server->route.connect_timeout_ms, PATIENCE_MS);
-	impatient->route.request_timeout_ms = PATIENCE_MS;
-	impatient->route.retry_timeout_ms = 0;
-	error = pgf_try(request_refresh, impatient);
+	*with_short_timeouts = *server;
+	with_short_timeouts->route.connect_timeout_ms =
+		Min(server->route.connect_timeout_ms, REFRESH_TIMEOUT_MS);
+	with_short_timeouts->route.request_timeout_ms = REFRESH_TIMEOUT_MS;
+	with_short_timeouts->route.retry_timeout_ms = 0;
+	error = pgf_try(request_refresh, with_short_timeouts);
 	if (error != NULL && error->sqlerrcode != PGF_ERRCODE_ANSWER_LOST)
 		ereport(LOG, errmsg_internal("%s", pgf_error_text(error)));
 }

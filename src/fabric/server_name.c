@@ -45,7 +45,7 @@ server_names(List *servers)
 
 /* Returns an error hint that lists the servers that the user may use. */
 static const char *
-list_servers(List *servers)
+usable_servers_hint(List *servers)
 {
 	StringInfoData text;
 	ListCell *cell;
@@ -132,7 +132,7 @@ pgf_find_server(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("there is no server or lakehouse \"%s\"", name),
 				errhint("%s", pgf_suggest_names(name, server_names(servers),
-												list_servers(servers))));
+												usable_servers_hint(servers))));
 	return ((ForeignServer *) list_nth(servers, position))->serverid;
 }
 
@@ -147,7 +147,7 @@ only_usable_server(void)
 			errcode(servers ? ERRCODE_AMBIGUOUS_PARAMETER : ERRCODE_UNDEFINED_OBJECT),
 			servers ? errmsg("it is not clear which server is meant")
 					: errmsg("there is no Fabric server that you may use"),
-			errhint("%s", list_servers(servers)));
+			errhint("%s", usable_servers_hint(servers)));
 	return ((ForeignServer *) linitial(servers))->serverid;
 }
 

@@ -28,8 +28,8 @@ typedef struct Session
 {
 	PgfTds *tds; /* or NULL */
 	bool logged_in;
-	bool is_ahead;	/* pgf_sql_send() already sent the query */
-	int64 renew_at; /* a session may not outlive its token */
+	bool query_is_sent; /* pgf_sql_send() already sent the query */
+	int64 renew_at;		/* a session may not outlive its token */
 	Oid server_oid;
 	Oid mapping_oid;
 	uint64 fingerprint;
@@ -134,12 +134,12 @@ try_once(Session *session, const PgfServer *server, const PgfTdsQuery *query,
 {
 	bool has_result;
 
-	if (session->is_ahead)
+	if (session->query_is_sent)
 		has_result = pgf_tds_await(session->tds);
 	else
 		has_result = (session->tds != NULL || open_session(session, server)) &&
 					 pgf_tds_query(session->tds, query);
-	session->is_ahead = false;
+	session->query_is_sent = false;
 	if (has_result)
 		read(session->tds, argument);
 	return pgf_tds_error(session->tds);
@@ -158,12 +158,12 @@ try_with_retries(Session *session, const PgfServer *server, const PgfTdsQuery *q
 
 	for (;;)
 	{
-		bool was_kept = session->tds != NULL;
+		bool was_reused = session->tds != NULL;
 		const PgfTdsError *error = try_once(session, server, query, read, argument);
 		int64 pause = (int64) FIRST_PAUSE_MS << retries;
 
 		/* An idle connection may just have gone stale, so reconnect without a pause. */
-		if (was_kept &&
+		if (was_reused &&
 			(error->failure == PGF_TDS_LOST || error->number == PGF_SQL_LOGIN_FAILED))
 		{
 			close_session(session);
@@ -248,9 +248,9 @@ pgf_sql_send(const PgfServer *server, const char *batch)
 	Session *session = &stream->session;
 
 	*session = take_session(server);
-	session->is_ahead = (session->tds != NULL || open_session(session, server)) &&
-						pgf_tds_send(session->tds, &query);
-	if (session->is_ahead)
+	session->query_is_sent = (session->tds != NULL || open_session(session, server)) &&
+							 pgf_tds_send(session->tds, &query);
+	if (session->query_is_sent)
 		return stream;
 	close_session(session);
 	return NULL;

@@ -37,51 +37,54 @@ typedef struct Step
 	void *arg;
 } Step;
 
-typedef struct Advice
+typedef struct Diagnosis
 {
 	int sqlstate;
 	const char *hint;
-} Advice;
+} Diagnosis;
 
 /* Chooses the SQLSTATE and hint for a read error. */
-static Advice
-advise(const PgfTable *table, const PgfReadError *error)
+static Diagnosis
+diagnose(const PgfTable *table, const PgfReadError *error)
 {
 	switch (error->kind)
 	{
 		case PGF_READ_NOT_A_TABLE:
-			return (Advice){
+			return (Diagnosis){
 				ERRCODE_UNDEFINED_TABLE,
 				table->folder
 					? "Name the folder that holds _delta_log. For a folder of "
 					  "tables, use fabric.lakehouse_health()."
 					: "fabric.tables() lists the Delta tables of a lakehouse."};
 		case PGF_READ_NOT_FOUND:
-			return (Advice){ERRCODE_UNDEFINED_FILE,
-							"If the log was being cleaned up or replaced, try again."};
+			return (Diagnosis){
+				ERRCODE_UNDEFINED_FILE,
+				"If the log was being cleaned up or replaced, try again."};
 		case PGF_READ_NO_VERSION:
-			return (Advice){ERRCODE_INVALID_PARAMETER_VALUE,
-							"fabric.table_history() lists the versions in the log."};
+			return (Diagnosis){ERRCODE_INVALID_PARAMETER_VALUE,
+							   "fabric.table_history() lists the versions in the log."};
 		case PGF_READ_CORRUPT:
-			return (Advice){ERRCODE_DATA_CORRUPTED,
-							"Check that Spark can read the table, and restore the log "
-							"from a copy if it cannot."};
+			return (Diagnosis){
+				ERRCODE_DATA_CORRUPTED,
+				"Check that Spark can read the table, and restore the log "
+				"from a copy if it cannot."};
 		case PGF_READ_UNSUPPORTED:
-			return (Advice){
+			return (Diagnosis){
 				ERRCODE_FEATURE_NOT_SUPPORTED,
 				"A newer pg_fabric may read it. The SQL endpoint can check a "
 				"lakehouse's table without the log."};
 		case PGF_READ_LIMIT:
-			return (Advice){
+			return (Diagnosis){
 				ERRCODE_PROGRAM_LIMIT_EXCEEDED,
 				"Check the file for damage. docs/delta-log.md lists the limits."};
 		case PGF_READ_NO_MEMORY:
-			return (Advice){ERRCODE_OUT_OF_MEMORY,
-							"A checkpoint would let the log be read in less memory."};
+			return (Diagnosis){
+				ERRCODE_OUT_OF_MEMORY,
+				"A checkpoint would let the log be read in less memory."};
 		case PGF_READ_STORAGE:
 			if (table->folder == NULL)
 				break;
-			return (Advice){
+			return (Diagnosis){
 				error->code == EACCES ? ERRCODE_INSUFFICIENT_PRIVILEGE
 									  : ERRCODE_IO_ERROR,
 				"The log must be regular files, not links, that the server's "
@@ -90,13 +93,13 @@ advise(const PgfTable *table, const PgfReadError *error)
 		case PGF_READ_OK:
 			break;
 	}
-	return (Advice){PGF_ERRCODE_INTERRUPTED, "Try again."};
+	return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "Try again."};
 }
 
 void
 pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
 {
-	Advice advice = advise(table, error);
+	Diagnosis diagnosis = diagnose(table, error);
 	const char *message = pgf_readable(error->message);
 	const char *detail = pgf_readable(error->detail);
 
@@ -104,9 +107,9 @@ pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
 		message = psprintf("%s: %s", message, strerror(error->code));
 
 	CHECK_FOR_INTERRUPTS();
-	ereport(ERROR, errcode(advice.sqlstate),
+	ereport(ERROR, errcode(diagnosis.sqlstate),
 			errmsg("could not read table \"%s\": %s", table->label, message),
-			detail[0] ? errdetail("%s", detail) : 0, errhint("%s", advice.hint));
+			detail[0] ? errdetail("%s", detail) : 0, errhint("%s", diagnosis.hint));
 }
 
 pg_noreturn static void
