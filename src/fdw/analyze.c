@@ -2,8 +2,9 @@
  * analyze.c
  *	  ANALYZE of a foreign table.
  *
- * The endpoint counts the rows and draws the sample, so a large table is never fetched.
- * Only a query that is sent as it is must be read whole, and sampled here.
+ * The SQL endpoint counts the rows and draws the sample, so a large table is never
+ * fetched.  The exception is a table whose query option must be sent verbatim: we read
+ * its whole result, and sample it here.
  */
 #include "postgres.h"
 
@@ -66,6 +67,10 @@ fill_reservoir(PgfCursor *cursor, TupleDesc row_type, HeapTuple *rows, int capac
 	}
 }
 
+/*
+ * The AcquireSampleRowsFunc.  As in postgres_fdw, it reads as the table's owner.  ORDER
+ * BY NEWID() is T-SQL's way to put rows in random order.
+ */
 static int
 sample_rows(Relation relation, int log_level, HeapTuple *rows, int capacity,
 			double *total_rows, double *dead_rows)
@@ -98,7 +103,7 @@ bool
 pgf_analyze_foreign_table(Relation relation, AcquireSampleRowsFunc *sample,
 						  BlockNumber *pages)
 {
-	/* The endpoint has no pages, but a parent samples no child that has none. */
+	/* Report one page, because ANALYZE of a parent skips a child that has no pages. */
 	*pages = 1;
 	*sample = sample_rows;
 	return true;

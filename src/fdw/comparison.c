@@ -2,13 +2,14 @@
  * comparison.c
  *	  T-SQL that compares a column with a value exactly as PostgreSQL would.
  *
- * A parameter's value is not known when the plan decides to send a filter, so every
- * value must have a translation: NaN, infinity, the year 20000, a hundred digits.  Each
- * is therefore placed among the values that the remote column can hold.  "x < 2.5" on
- * integers becomes "x <= 2", and no literal is ever rounded by the endpoint.
+ * The planner decides to send a filter before it knows a parameter's value, so every
+ * value needs a translation: NaN, infinity, the year 20000, a hundred digits.  We
+ * therefore find where the value falls among those that the remote column can hold, and
+ * adjust the operator.  For example, "x < 2.5" on integers becomes "x <= 2".  The
+ * endpoint never has to round a literal.
  *
  * T-SQL pads text with spaces before comparing it, and may ignore case.  Comparing the
- * UTF-8 bytes does neither, so the endpoint's collation need not be known.
+ * UTF-8 bytes does neither, so we need not know the endpoint's collation.
  */
 #include "postgres.h"
 
@@ -30,10 +31,11 @@
 /* T-SQL allows a pattern 8,000 bytes of UTF-16, and escaping can triple its length. */
 #define MAX_PATTERN_BYTES 1000
 
+/* Where a value falls among the values that the remote column can hold. */
 typedef enum Place
 {
 	EXACTLY,
-	JUST_ABOVE, /* the literal, and below the next value that the column can hold */
+	JUST_ABOVE, /* between the literal and the column's next possible value */
 	ABOVE_ALL,
 	BELOW_ALL
 } Place;
@@ -41,7 +43,7 @@ typedef enum Place
 typedef struct Literal
 {
 	Place place;
-	const char *sql; /* to compare with pgf_comparable() */
+	const char *sql; /* for EXACTLY and JUST_ABOVE; compare with pgf_comparable() */
 } Literal;
 
 const char *
@@ -99,13 +101,14 @@ power_of_ten(int exponent)
 							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 }
 
+/* Rounds a numeric down to the column's scale, and notes if that changed it. */
 static Literal
 decimal_literal(Datum value, int scale)
 {
 	Datum limit = power_of_ten(PGF_MAX_PRECISION - scale);
 	Datum floor;
 
-	/* NaN is the greatest of all. */
+	/* This covers NaN too, which PostgreSQL sorts above every number. */
 	if (compare_numerics(value, limit) >= 0)
 		return beyond(true);
 	floor = DirectFunctionCall2(numeric_trunc, value, Int32GetDatum(scale));
@@ -133,12 +136,15 @@ float_literal(double value)
 		value = value > 0 ? 0 : -DBL_MIN;
 	}
 
-	/* Without an exponent it would be a decimal. */
+	/* T-SQL reads a literal without an exponent as a decimal, not a float. */
 	digits = double_to_shortest_decimal(value);
 	return (Literal){place, strchr(digits, 'e') ? digits : psprintf("%se0", digits)};
 }
 
-/* These two forms mean the same under every language and DATEFORMAT. */
+/*
+ * Writes a date or timestamp, given as days since 2000 and a time of day.  The two
+ * formats used mean the same under every T-SQL language and DATEFORMAT.
+ */
 static Literal
 moment_literal(PgfFamily family, int64 days, int64 microseconds)
 {
@@ -172,7 +178,7 @@ timestamp_literal(PgfFamily family, Timestamp value)
 	return moment_literal(family, days, microseconds);
 }
 
-/* The instant that a date or a timestamp means in the session's time zone. */
+/* Writes the instant that a date or a timestamp means in the session's time zone. */
 static Literal
 local_time_literal(Oid type, Datum value)
 {
@@ -187,6 +193,7 @@ local_time_literal(Oid type, Datum value)
 	return timestamp_literal(PGF_FAMILY_TIMESTAMPTZ, instant);
 }
 
+/* Writes text as a binary literal of its UTF-8 bytes. */
 static Literal
 bytes_literal(const char *text)
 {
@@ -248,7 +255,10 @@ pgf_compare_sql(const char *left, PgfOperator op, const char *right)
 	return psprintf("%s %s %s", left, spellings[op], right);
 }
 
-/* The same verdict for every value, but still NULL for a NULL. */
+/*
+ * Returns a condition that is always true or always false, except that it is NULL for a
+ * NULL column, as a real comparison would be.
+ */
 static char *
 always(const PgfForeignColumn *column, bool verdict)
 {
@@ -256,7 +266,10 @@ always(const PgfForeignColumn *column, bool verdict)
 						   column->sql);
 }
 
-/* The plain comparison adds no meaning, but lets the endpoint skip row groups. */
+/*
+ * Adds a plain text comparison to the exact, bytewise one.  The result is the same, but
+ * the endpoint can use the plain comparison to skip row groups.
+ */
 static char *
 with_text_hint(const PgfForeignColumn *column, PgfOperator op, const char *texts,
 			   const char *exact)
@@ -270,6 +283,10 @@ text_literal(NullableDatum value)
 	return value.isnull ? "NULL" : pgf_tsql_literal(TextDatumGetCString(value.value));
 }
 
+/*
+ * Writes "column op value".  If the column cannot hold the value, changes the operator
+ * or writes a constant condition.
+ */
 static char *
 compare_with_scalar(const PgfForeignColumn *column, PgfOperator op, Oid type,
 					NullableDatum value)
@@ -298,6 +315,10 @@ append_item(StringInfo list, const char *item)
 	appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "(", item);
 }
 
+/*
+ * Writes IN or NOT IN, omitting values that the column cannot hold.  An overlong list
+ * becomes true; such a filter is lossy, so PostgreSQL checks the rows again.
+ */
 static char *
 compare_with_array(const PgfForeignColumn *column, PgfOperator op, ArrayType *array)
 {
@@ -343,8 +364,10 @@ pgf_compare_with_value(const PgfForeignColumn *column, PgfOperator op, Oid type,
 }
 
 /*
- * T-SQL's "_" matches half of a surrogate pair, and a final "%" makes trailing spaces
- * irrelevant.  No byte of a multibyte character is ASCII in a database's encoding.
+ * Accepts only patterns that have no "_" wildcard and end in "%".  T-SQL's "_" matches
+ * half of a surrogate pair, and without a final "%" its handling of trailing spaces
+ * would matter.  Scanning by bytes is safe, since no server encoding has an ASCII byte
+ * inside a multibyte character.
  */
 char *
 pgf_like_pattern(const char *pattern)

@@ -2,7 +2,10 @@
  * comparison.h
  *	  T-SQL that compares a column with a value exactly as PostgreSQL would.
  *
- * Results are palloc'd.
+ * The planner first asks pgf_can_compare() or pgf_like_pattern() whether a comparison
+ * can be sent.  pgf_compare_with_value() writes it once the value is known, which may
+ * be only when a scan starts.  Results are palloc'd.  The functions throw on text that
+ * has no UTF-8 form.
  */
 #ifndef PGF_COMPARISON_H
 #define PGF_COMPARISON_H
@@ -28,26 +31,33 @@ typedef enum PgfOperator
 	PGF_NOT_IN
 } PgfOperator;
 
-/* An expression whose order and equality are those of the column, under collation C. */
+/*
+ * Returns T-SQL for the column that compares and sorts as it does in PostgreSQL, under
+ * collation "C" in the case of text.
+ */
 extern const char *pgf_comparable(const PgfForeignColumn *column);
 
 /* Can a column of this family be compared with any value of that type? */
 extern bool pgf_can_compare(PgfFamily family, Oid value_type);
 
-/* If so, the comparison must be written for each scan: a plan outlives SET TimeZone. */
+/*
+ * Does the comparison depend on TimeZone?  Then it must be written anew for each scan,
+ * because a cached plan survives a change of that setting.
+ */
 extern bool pgf_depends_on_time_zone(PgfFamily family, Oid value_type);
 
 /*
- * A condition that is true, false and NULL for the same rows as in PostgreSQL; but for
- * an array of over PGF_MAX_LIST_LENGTH elements, one that is always true.
+ * Returns a condition that is true, false and NULL for the same rows as in PostgreSQL.
+ * The exception is an array of over PGF_MAX_LIST_LENGTH elements, for which the
+ * condition is always true.
  */
 extern char *pgf_compare_with_value(const PgfForeignColumn *column, PgfOperator op,
 									Oid type, NullableDatum value);
 
-/* The same where the other side is already T-SQL. */
+/* Joins two T-SQL expressions with an operator. */
 extern char *pgf_compare_sql(const char *left, PgfOperator op, const char *right);
 
-/* The T-SQL for a pattern of LIKE, or NULL if it might match differently there. */
+/* Translates a LIKE pattern to T-SQL.  Returns NULL if it might match other rows. */
 extern char *pgf_like_pattern(const char *pattern);
 
 #endif

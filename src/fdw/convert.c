@@ -1,6 +1,6 @@
 /*
  * convert.c
- *	  The endpoint's types and values as PostgreSQL's.
+ *	  Converting the SQL endpoint's values to Datums.
  *
  * A value is built from its binary form, as the nearest PostgreSQL type.  If the column
  * is declared otherwise, PostgreSQL's own cast takes it from there, which also applies
@@ -24,11 +24,13 @@
 
 #define UTF8_STRIDE 32
 
-/* The endpoint shows a lakehouse's string as a varchar of this size, and cuts the rest.
+/*
+ * The endpoint shows a lakehouse's string as a varchar of this size, and silently
+ * truncates a longer one.
  */
 #define MAX_STRING_BYTES 8000
 
-/* From 1900-01-01 to 2000-01-01. */
+/* Days from TDS's epoch, 1900-01-01, to PostgreSQL's, 2000-01-01. */
 #define EPOCH_DAYS 36524
 
 /* numeric's binary form: four words of header, then digits in base 10000. */
@@ -73,6 +75,7 @@ pgf_remote_type_name(const PgfTdsColumn *remote)
 	return format_type_with_typemod(nearest_type(remote), nearest_typmod(remote));
 }
 
+/* Can the declared type hold all of the remote column's fractional seconds? */
 static bool
 keeps_seconds(const PgfTdsColumn *remote, const PgfForeignColumn *column)
 {
@@ -113,16 +116,16 @@ pgf_compares_alike(const PgfTdsColumn *remote, const PgfForeignColumn *column)
 	}
 }
 
-/* Returns NULL if there is no cast. */
+/* Builds the cast to the declared type.  Returns NULL if there is no usable cast. */
 static Node *
 build_cast(CaseTestExpr *value, Oid type, int32 typmod)
 {
-	/* The text of a date would depend on DateStyle. */
+	/* Refuse to read a date or time as text, which would depend on DateStyle. */
 	if (TypeCategory(value->typeId) == TYPCATEGORY_DATETIME &&
 		TypeCategory(type) == TYPCATEGORY_STRING)
 		return NULL;
 
-	/* This kind of assignment also lets text spell any type. */
+	/* PL/pgSQL's assignment rules also let text be parsed as any type. */
 	return coerce_to_target_type(NULL, (Node *) value, value->typeId, type, typmod,
 								 value->typeId == TEXTOID ? COERCION_PLPGSQL
 														  : COERCION_ASSIGNMENT,
@@ -168,8 +171,8 @@ pgf_converter(PgfTdsColumn remote, Oid type, int32 typmod)
 }
 
 /*
- * Divides in place, and returns the remainder.  128-bit division is a slow library
- * call.
+ * Divides the number by the base in place, and returns the remainder.  Uses 64-bit
+ * division where possible, since 128-bit division is a slow library call.
  */
 static inline uint16
 take_digit(unsigned __int128 *number, uint32 base)
@@ -187,6 +190,10 @@ take_digit(unsigned __int128 *number, uint32 base)
 	return digit;
 }
 
+/*
+ * Builds a numeric by writing its binary wire format, last digit first, and passing
+ * that to numeric_recv().
+ */
 static Datum
 build_numeric(const PgfTdsValue *value, int scale)
 {
@@ -199,7 +206,10 @@ build_numeric(const PgfTdsValue *value, int scale)
 	int count;
 	StringInfoData message = {0};
 
-	/* The point lies between two digits, so the last may need zeros on its right. */
+	/*
+	 * The decimal point must fall between two base-10000 digits, so the last digit may
+	 * need padding with zeros on the right.
+	 */
 	if (odd_places > 0)
 		*--first =
 			pg_hton16(take_digit(&rest, powers[odd_places]) * powers[4 - odd_places]);
@@ -217,7 +227,10 @@ build_numeric(const PgfTdsValue *value, int scale)
 							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 }
 
-/* Refuses invalid UTF-8, a zero byte, and what the database's encoding lacks. */
+/*
+ * Converts text to the database's encoding.  Throws on invalid UTF-8, a zero byte, or a
+ * character that the encoding lacks.
+ */
 static text *
 recode(const PgfTdsValue *value)
 {
@@ -229,8 +242,9 @@ recode(const PgfTdsValue *value)
 }
 
 /*
- * Returns NULL unless it is valid.  PostgreSQL checks whole strides quickly and the
- * rest byte by byte, which would be most of a short text, so the copy ends in spaces.
+ * The fast path for a UTF-8 database.  Returns NULL if the text is invalid.  PostgreSQL
+ * verifies 32 bytes at a time and the remainder byte by byte, which is slow for short
+ * texts, so we pad the copy with spaces to a multiple of 32.
  */
 static text *
 copy_utf8(const PgfTdsValue *value)
@@ -254,7 +268,8 @@ build_text(const PgfConverter *converter, const PgfTdsValue *value)
 		result = recode(value);
 
 	/*
-	 * The cast would drop excess spaces, which the endpoint has counted in comparing.
+	 * The cast to varchar(n) would silently drop excess spaces, which the endpoint
+	 * counted in its comparisons.  Raise an error instead.
 	 */
 	if (converter->max_length > 0 && value->length > converter->max_length &&
 		pg_mbstrlen_with_len(VARDATA(result), (int) VARSIZE(result) - VARHDRSZ) >
@@ -309,7 +324,10 @@ build_datum(const PgfConverter *converter, const PgfTdsValue *value)
 	}
 }
 
-/* Nothing marks a cut text, and a whole one may be as long, so this is no error. */
+/*
+ * Warns, once per column and query, of text that is near the endpoint's size limit.
+ * This is not an error, because a truncated text looks the same as a whole one.
+ */
 static void
 warn_if_cut(PgfConverter *converter, const PgfTdsValue *value)
 {

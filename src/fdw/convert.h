@@ -1,6 +1,9 @@
 /*
  * convert.h
- *	  The endpoint's types and values as PostgreSQL's.
+ *	  Converting the SQL endpoint's values to Datums.
+ *
+ * When a result begins, make a pgf_converter() for each column.  Then call
+ * pgf_convert() on each converter for every row.
  */
 #ifndef PGF_CONVERT_H
 #define PGF_CONVERT_H
@@ -13,18 +16,18 @@
 typedef struct PgfConverter
 {
 	PgfTdsColumn remote;
-	Oid type; /* that a value is read as */
+	Oid type; /* the PostgreSQL type nearest to the remote one */
 
 	bool keeps_utf8;
 	int max_length;	   /* of a varchar(n), in characters; else 0 */
-	bool warns_of_cut; /* until it has done so */
+	bool warns_of_cut; /* cleared after the first warning */
 
-	/* From there to the declared type, if that differs. */
+	/* The cast from "type" to the declared type, or NULL if none is needed. */
 	ExprState *cast;
 	ExprContext *context;
 } PgfConverter;
 
-/* Lives in the current memory context.  Throws if there is no such conversion. */
+/* Prepares a conversion in the current memory context.  Throws if there is none. */
 extern PgfConverter pgf_converter(PgfTdsColumn remote, Oid type, int32 typmod);
 
 /* The column's value in the current row, palloc'd.  Throws if it does not fit. */
@@ -34,7 +37,7 @@ extern Datum pgf_convert(PgfConverter *converter, bool *is_null);
 extern bool pgf_compares_alike(const PgfTdsColumn *remote,
 							   const PgfForeignColumn *column);
 
-/* For messages. */
+/* Describes a remote column's type, for error messages. */
 extern const char *pgf_remote_type_name(const PgfTdsColumn *remote);
 
 #endif

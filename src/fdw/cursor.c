@@ -1,10 +1,10 @@
 /*
  * cursor.c
- *	  The rows of a query on a foreign table's source, as Datums, one at a time.
+ *	  Running a query for a foreign table, and fetching its rows as Datums.
  *
- * A plan trusts the declared types, which may be wrong or out of date.  So a query that
- * compares columns is preceded, in the same batch, by one that selects no rows of them.
- * Its description shows their real types, at the cost of no round trip.
+ * A plan trusts the declared column types, which may be wrong or out of date.  So
+ * before a query that compares columns we send, in the same batch, a SELECT TOP (0) of
+ * those columns.  Its empty result shows their real types, without an extra round trip.
  */
 #include "postgres.h"
 
@@ -23,7 +23,7 @@
 
 typedef struct Field
 {
-	int index; /* in the row */
+	int index; /* position in the output row */
 	PgfConverter converter;
 } Field;
 
@@ -37,11 +37,11 @@ struct PgfCursor
 	Field *fields;
 	PgfSqlStream *stream;
 
-	MemoryContext query_context; /* of the converters */
+	MemoryContext query_context; /* holds the converters */
 	List *compared;
 	PgfTds *tds;		/* NULL when there are no more rows */
-	bool is_on_row;		/* that has not been fetched */
-	const Field *field; /* that is being worked on */
+	bool is_on_row;		/* the current row is yet to be fetched */
+	const Field *field; /* the current field, for error context */
 };
 
 PgfCursor *
@@ -64,7 +64,10 @@ pgf_cursor(const PgfServer *server, const PgfForeignTable *table, TupleDesc row_
 	return cursor;
 }
 
-/* These arise while a batch is compiled, so the check of its types is never sent. */
+/*
+ * Is this one of T-SQL's errors for mismatched types?  They arise while the batch is
+ * compiled, so our own check of the types never gets its result.
+ */
 static bool
 is_type_clash(const PgfTdsError *rejection)
 {
@@ -81,6 +84,7 @@ is_type_clash(const PgfTdsError *rejection)
 	}
 }
 
+/* Raises the endpoint's error for a query, with a hint that fits the error. */
 pg_noreturn static void
 raise_rejection(const PgfCursor *cursor, const PgfTdsError *rejection)
 {
@@ -147,6 +151,7 @@ check_column_count(const PgfCursor *cursor, const PgfTds *tds, int expected)
 			errhint("Check the table's options."));
 }
 
+/* Throws unless each compared column's remote type compares as its declared type. */
 static void
 check_compared_columns(const PgfCursor *cursor, const PgfTds *tds)
 {
@@ -173,7 +178,10 @@ check_compared_columns(const PgfCursor *cursor, const PgfTds *tds)
 	}
 }
 
-/* In the result of a query that was sent as it is.  An exact match wins. */
+/*
+ * Finds a column in the result of a query that was sent verbatim.  Prefers an exact
+ * match, and otherwise needs exactly one match that ignores case.
+ */
 static int
 find_by_name(const PgfTds *tds, const char *name)
 {
@@ -199,6 +207,7 @@ find_by_name(const PgfTds *tds, const char *name)
 	return found;
 }
 
+/* Makes a converter for each field, now that the result's types are known. */
 static void
 prepare_fields(PgfCursor *cursor, const PgfTds *tds)
 {
@@ -227,7 +236,10 @@ prepare_fields(PgfCursor *cursor, const PgfTds *tds)
 	MemoryContextSwitchTo(caller_context);
 }
 
-/* This reads up to the first row, because a failure before it can still be retried. */
+/*
+ * The stream's callback: checks the types, and prepares the converters.  It also reads
+ * the first row, so that a failure up to that point is still retried.
+ */
 static void
 begin_result(PgfTds *tds, void *argument)
 {
@@ -265,11 +277,15 @@ pgf_cursor_open(PgfCursor *cursor, const char *query, List *compared)
 void
 pgf_cursor_close(PgfCursor *cursor)
 {
-	/* A batch of the user's may have changed the session's settings. */
+	/*
+	 * Do not reuse a connection after a user's verbatim query, which may have changed
+	 * the session's settings.
+	 */
 	cursor->tds = NULL;
 	pgf_sql_stream_stop(cursor->stream, cursor->table->batch == NULL);
 }
 
+/* After the last row, throws unless the result was complete. */
 static void
 finish(PgfCursor *cursor)
 {

@@ -1,9 +1,12 @@
 /*
  * cursor.h
- *	  The rows of a query on a foreign table's source, as Datums, one at a time.
+ *	  Running a query for a foreign table, and fetching its rows as Datums.
  *
- * Every function can throw.  A cursor belongs to the memory context in which it is
- * made, whose end also ends its query.
+ * Create a cursor with pgf_cursor(), start a query with pgf_cursor_open(), and call
+ * pgf_cursor_fetch() until it returns false.  pgf_cursor_close() stops early.
+ *
+ * Every function can throw.  A cursor belongs to the memory context in which it was
+ * created, and resetting that context cancels its query.
  */
 #ifndef PGF_CURSOR_H
 #define PGF_CURSOR_H
@@ -14,13 +17,17 @@
 typedef struct PgfCursor PgfCursor;
 
 /*
- * "targets" gives, for each column that the query selects, its attribute number in
- * "row_type".  That is the table's own type, unless the rows are aggregated.
+ * Creates a cursor.  "targets" gives, for each column that the query selects, its
+ * attribute number in "row_type".  "row_type" is the table's own, unless the query
+ * aggregates.
  */
 extern PgfCursor *pgf_cursor(const PgfServer *server, const PgfForeignTable *table,
 							 TupleDesc row_type, List *targets, bool is_aggregated);
 
-/* "compared" lists the table's columns whose declared type the query relies on. */
+/*
+ * Starts a query.  "compared" has the attribute numbers of the columns whose declared
+ * types the query relies on; those types are checked against the endpoint's.
+ */
 extern void pgf_cursor_open(PgfCursor *cursor, const char *query, List *compared);
 
 /*

@@ -2,8 +2,9 @@
  * deparse.c
  *	  Writing a remote query: a template while planning, and T-SQL when a scan starts.
  *
- * Values go into the text as literals.  db-lib's parameters would turn an empty string
- * into NULL, and a value can change the form of its comparison: see comparison.c.
+ * Values go into the text as literals, not as parameters.  FreeTDS's DB-Library would
+ * turn an empty string parameter into NULL, and a value can change the form of its
+ * comparison (see comparison.c).
  */
 #include "postgres.h"
 
@@ -15,10 +16,13 @@
 
 #include "fdw/deparse.h"
 
-/* A part of a template is a String or, for a gap, a list of these integers. */
+/*
+ * Each part of a template is either a String of T-SQL or a placeholder, to be filled
+ * when the scan starts.  A placeholder is a list of these integers.
+ */
 enum
 {
-	GAP_COLUMN, /* InvalidAttrNumber for TOP, which takes a count and an offset */
+	GAP_COLUMN, /* InvalidAttrNumber for TOP, which takes two values */
 	GAP_OPERATOR,
 	GAP_TYPE
 };
@@ -29,6 +33,7 @@ add(PgfTemplate *template, const char *text)
 	template->parts = lappend(template->parts, makeString(pstrdup(text)));
 }
 
+/* Notes that the query relies on the column's declared type, for the scan to check. */
 static void
 rely_on(PgfTemplate *template, const PgfForeignColumn *column)
 {
@@ -43,6 +48,7 @@ constant_value(const Expr *expression)
 	return (NullableDatum){constant->constvalue, constant->constisnull};
 }
 
+/* Writes a comparison with a constant now, and a placeholder for any other value. */
 static void
 add_value_filter(PgfTemplate *template, const PgfFilter *filter)
 {
@@ -111,7 +117,10 @@ add_filters(PgfTemplate *template, List *filters, const char *separator)
 	}
 }
 
-/* T-SQL's sum has its argument's type, and overflows where PostgreSQL's widens. */
+/*
+ * T-SQL's SUM has its argument's type, and would overflow where PostgreSQL's sum
+ * widens, so cast the argument first.
+ */
 static const char *
 sum_sql(const PgfForeignColumn *column)
 {
@@ -120,7 +129,7 @@ sum_sql(const PgfForeignColumn *column)
 	return psprintf("SUM(CAST(%s AS decimal(38, %d)))", column->sql, column->scale);
 }
 
-/* A term in the form by which it sorts. */
+/* Returns T-SQL for a term, in a form that sorts as it would in PostgreSQL. */
 static const char *
 comparable_term(PgfTemplate *template, const PgfTerm *term)
 {
@@ -145,7 +154,8 @@ comparable_term(PgfTemplate *template, const PgfTerm *term)
 }
 
 /*
- * Groups of text are told apart by a binary collation and, for the spaces, by length.
+ * Returns T-SQL for a grouping column.  Text gets a binary collation, so that case
+ * matters. add_groups() also groups text by length, so that trailing spaces matter.
  */
 static const char *
 grouped_column(const PgfForeignColumn *column)
@@ -155,6 +165,7 @@ grouped_column(const PgfForeignColumn *column)
 	return psprintf("%s COLLATE " PGF_BINARY_COLLATION, column->sql);
 }
 
+/* Returns T-SQL for a term in the select list. */
 static const char *
 selected_term(PgfTemplate *template, const PgfSelect *select, const PgfTerm *term)
 {
@@ -167,7 +178,10 @@ selected_term(PgfTemplate *template, const PgfSelect *select, const PgfTerm *ter
 	if (term->kind != PGF_TERM_MIN && term->kind != PGF_TERM_MAX)
 		return sql;
 
-	/* Both of Fabric's collations read bytes as UTF-8. */
+	/*
+	 * MIN and MAX of text compared bytes, so cast the result back.  Both of Fabric's
+	 * collations read bytes as UTF-8.
+	 */
 	if (column->family == PGF_FAMILY_TEXT)
 		return psprintf("CAST(%s AS varchar(max))", sql);
 	if (column->precision > 0)
@@ -219,13 +233,16 @@ add_sort_keys(PgfTemplate *template, List *keys)
 		const char *sql = comparable_term(template, key->term);
 		String *text = makeString(pstrdup(sql));
 
-		/* Two local columns can name one remote column, which T-SQL refuses twice. */
+		/*
+		 * Two local columns can name one remote column, and T-SQL refuses to sort by a
+		 * column twice.
+		 */
 		if (list_member(seen, text))
 			continue;
 		add(template, seen != NIL ? ", " : " ORDER BY ");
 		seen = lappend(seen, text);
 
-		/* To T-SQL a NULL is the smallest value. */
+		/* T-SQL sorts NULL as the smallest value, and has no NULLS FIRST or LAST. */
 		if (key->nulls_first == key->descends)
 			add(template, psprintf("CASE WHEN %s IS NULL THEN %d ELSE %d END, ", sql,
 								   !key->nulls_first, key->nulls_first));
@@ -233,6 +250,7 @@ add_sort_keys(PgfTemplate *template, List *keys)
 	}
 }
 
+/* Writes TOP for count + offset rows.  PostgreSQL skips the offset itself. */
 static char *
 top_sql(NullableDatum count, NullableDatum offset)
 {
@@ -284,7 +302,7 @@ pgf_deparse(const PgfForeignTable *table, const PgfSelect *select)
 	return template;
 }
 
-/* Moves "values" past those that it uses. */
+/* Returns the T-SQL for a placeholder, and advances *values past those it used. */
 static const char *
 fill_gap(const PgfForeignTable *table, List *gap, const NullableDatum **values)
 {

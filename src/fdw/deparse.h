@@ -2,7 +2,9 @@
  * deparse.h
  *	  Writing a remote query: a template while planning, and T-SQL when a scan starts.
  *
- * Results are palloc'd.
+ * The planner describes a query in a PgfSelect, and stores the result of pgf_deparse()
+ * in the plan.  The scan evaluates the template's values, and passes them to
+ * pgf_fill_template().  Results are palloc'd, and the functions can throw.
  */
 #ifndef PGF_DEPARSE_H
 #define PGF_DEPARSE_H
@@ -16,23 +18,25 @@ typedef struct PgfSelect
 	List *groups;	 /* PgfTerms */
 	List *sort_keys; /* PgfSortKeys */
 
-	/* Those of LIMIT, or NULL.  Skipping the offset is left to PostgreSQL. */
+	/* LIMIT's count and offset, or NULL.  PostgreSQL skips the offset itself. */
 	Expr *count;
 	Expr *offset;
 } PgfSelect;
 
-/* Its lists hold nothing but nodes, so they can be stored in a plan. */
+/* A query with placeholders.  The lists hold only nodes, so a plan can store them. */
 typedef struct PgfTemplate
 {
-	List *parts;  /* text, and gaps for the values */
-	List *values; /* expressions, in the order of their gaps */
-	List
-		*compared; /* attribute numbers of the columns whose type the query relies on */
+	List *parts;	/* text, and placeholders for the values */
+	List *values;	/* an expression for each value, in order */
+	List *compared; /* numbers of the columns whose types the scan must check */
 } PgfTemplate;
 
 extern PgfTemplate pgf_deparse(const PgfForeignTable *table, const PgfSelect *select);
 
-/* Without values, each gap shows as a question mark. */
+/*
+ * Returns the final T-SQL.  If "values" is NULL, as for EXPLAIN, each placeholder is
+ * shown as a question mark.
+ */
 extern char *pgf_fill_template(const PgfForeignTable *table, List *parts,
 							   const NullableDatum *values);
 

@@ -1,6 +1,10 @@
 /*
  * fdw.h
- *	  The wrapper's callbacks, by file, and what a plan hands to its scan.
+ *	  The callbacks of fabric_fdw, and the data that a plan passes to its scan.
+ *
+ * handler.c assembles the FdwRoutine from the functions declared here. plan.c asks
+ * pushdown.c what the SQL endpoint may compute, and has deparse.c write the query.
+ * scan.c runs the query through cursor.c, which makes Datums with convert.c.
  */
 #ifndef PGF_FDW_H
 #define PGF_FDW_H
@@ -9,13 +13,11 @@
 
 #include "common/compat.h"
 
-/*
- * The items of a ForeignScan's fdw_private.  Its fdw_exprs are the template's values.
- */
+/* Indexes into a ForeignScan's fdw_private. fdw_exprs holds PgfTemplate.values. */
 typedef enum PgfPlanItem
 {
-	PGF_PLAN_PARTS,	   /* of the template */
-	PGF_PLAN_COMPARED, /* likewise */
+	PGF_PLAN_PARTS,	   /* PgfTemplate.parts */
+	PGF_PLAN_COMPARED, /* PgfTemplate.compared */
 	PGF_PLAN_TARGETS   /* the scan tuple's attribute number for each remote column */
 } PgfPlanItem;
 

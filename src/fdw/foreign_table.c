@@ -14,7 +14,10 @@
 #include "fabric/quote.h"
 #include "fdw/foreign_table.h"
 
-/* Unqualified, a name in ORDER BY would be looked up in the select list first. */
+/*
+ * The remote table's alias.  Columns are always qualified, since ORDER BY would look up
+ * a bare name in the select list first.
+ */
 #define ALIAS "r"
 
 PgfFamily
@@ -65,7 +68,7 @@ read_column(Form_pg_attribute attribute)
 
 	if (column.type == NUMERICOID && column.typmod >= 0)
 	{
-		/* A negative scale reads as a large one here. */
+		/* A negative scale reads as a large one here, and so disables pushdown. */
 		column.precision = (column.typmod - VARHDRSZ) >> 16;
 		column.scale = (column.typmod - VARHDRSZ) & 0xffff;
 		if (column.scale > PGF_MAX_PRECISION)
@@ -74,7 +77,11 @@ read_column(Form_pg_attribute attribute)
 	return column;
 }
 
-/* Only a lone SELECT can stand in a FROM clause: not WITH, EXEC or several of them. */
+/*
+ * Applies the query option.  A single SELECT becomes a subquery, to which clauses can
+ * be added.  T-SQL allows no WITH, EXEC or second statement in FROM, so anything else
+ * is sent verbatim.
+ */
 static void
 read_query(PgfForeignTable *table, const char *query)
 {
@@ -89,7 +96,7 @@ read_query(PgfForeignTable *table, const char *query)
 
 	if (!table->pushdown)
 		table->batch = query;
-	else /* a final comment must end before the parenthesis */
+	else /* a newline keeps a final comment from hiding the parenthesis */
 		table->source = psprintf("(%.*s%s) AS " ALIAS, length, query,
 								 strstr(query, "--") ? "\n" : "");
 }

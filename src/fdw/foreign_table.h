@@ -1,6 +1,9 @@
 /*
  * foreign_table.h
- *	  A foreign table as its definition describes it.  Nothing here uses the network.
+ *	  A foreign table's definition, as read from the catalogs.
+ *
+ * Planning, scans and ANALYZE each start with pgf_foreign_table(), which throws on an
+ * invalid option.  Nothing here uses the network.
  */
 #ifndef PGF_FOREIGN_TABLE_H
 #define PGF_FOREIGN_TABLE_H
@@ -12,10 +15,10 @@
 /* The most digits that a T-SQL decimal has. */
 #define PGF_MAX_PRECISION 38
 
-/* How the endpoint may compare a column's values, going by its declared type. */
+/* A group of declared types that the endpoint compares in the same way. */
 typedef enum PgfFamily
 {
-	PGF_FAMILY_NONE, /* it may not */
+	PGF_FAMILY_NONE, /* the endpoint must not compare this type */
 	PGF_FAMILY_BOOLEAN,
 	PGF_FAMILY_INTEGER,
 	PGF_FAMILY_DECIMAL,
@@ -31,7 +34,7 @@ typedef struct PgfForeignColumn
 	AttrNumber number;
 	const char *local_name;
 	const char *remote_name;
-	const char *sql; /* in a query on the table's source */
+	const char *sql; /* the qualified, quoted name in T-SQL */
 	Oid type;
 	int32 typmod;
 	bool pushdown;
@@ -46,10 +49,9 @@ typedef struct PgfForeignTable
 	Oid server_oid;
 	bool pushdown;
 	const char *source; /* what follows FROM */
-	const char *batch;	/* in place of a source: a query that is sent as it is */
+	const char *batch;	/* if there is no source, the query to send verbatim */
 	int column_count;
-	PgfForeignColumn
-		*columns; /* by attribute number less one; dropped ones are zeros */
+	PgfForeignColumn *columns; /* indexed by attnum - 1; dropped columns are zeroed */
 } PgfForeignTable;
 
 /* The caller holds a lock on the relation.  The result is palloc'd. */

@@ -11,7 +11,7 @@
 
 PG_FUNCTION_INFO_V1(pgf_fdw_handler);
 
-/* PostgreSQL would refuse too, but could not say why. */
+/* Refuses INSERT, UPDATE and DELETE.  PostgreSQL's own error would not say why. */
 static List *
 refuse_write(PlannerInfo *root, ModifyTable *plan, Index relid, int subplan_index)
 {

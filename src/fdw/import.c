@@ -2,8 +2,8 @@
  * import.c
  *	  IMPORT FOREIGN SCHEMA.
  *
- * No column is declared NOT NULL: the planner would trust that after it stopped being
- * true.
+ * No column is declared NOT NULL, because the planner would go on trusting the
+ * constraint after the remote table had changed.
  */
 #include "postgres.h"
 
@@ -36,7 +36,10 @@ enum
 	COLUMN_COUNT
 };
 
-/* Names stay in UTF-8 until they are imported, so that EXCEPT can avoid a bad one. */
+/*
+ * Names stay in UTF-8 until their table is imported.  EXCEPT can thus skip a table with
+ * a name that the database's encoding cannot hold.
+ */
 typedef struct RemoteColumn
 {
 	const char *name;
@@ -150,8 +153,9 @@ as_identifier(const char *name)
 }
 
 /*
- * A name for each of these, as a list of Strings.  One is numbered if cutting it makes
- * it another's, or if it is a system column's, as the xmin of a bounding box is.
+ * Chooses a local name for each remote name, and returns a list of Strings.  A name
+ * gets a numeric suffix if truncation makes it a duplicate, or if it is a system
+ * column's name, such as the xmin of a bounding box.
  */
 static List *
 local_names(List *remote_names, bool are_columns)
@@ -185,7 +189,8 @@ local_names(List *remote_names, bool are_columns)
 }
 
 /*
- * PostgreSQL has folded an unquoted name, so a match in any case serves if it is alone.
+ * Finds the remote table for a name in LIMIT TO or EXCEPT, or returns NULL.  PostgreSQL
+ * has lowercased an unquoted name, so a unique match in any case is accepted.
  */
 static RemoteTable *
 find_table(List *tables, const char *name)
@@ -221,7 +226,10 @@ local_type(const RemoteColumn *column)
 	return NULL;
 }
 
-/* The endpoint would tell apart times that are the same here. */
+/*
+ * Is the remote type's precision lost in PostgreSQL's microseconds?  Then pushdown must
+ * be off, since the endpoint would distinguish times that are equal here.
+ */
 static bool
 loses_digits(const RemoteColumn *column)
 {
@@ -230,6 +238,7 @@ loses_digits(const RemoteColumn *column)
 		   strcmp(column->type, "smalldatetime") == 0;
 }
 
+/* Builds a table's CREATE FOREIGN TABLE, skipping columns of unsupported types. */
 static char *
 create_command(const ImportForeignSchemaStmt *statement, const RemoteTable *table,
 			   const char *local_name)
@@ -271,7 +280,10 @@ create_command(const ImportForeignSchemaStmt *statement, const RemoteTable *tabl
 		quote_literal_cstr(statement->remote_schema), quote_literal_cstr(table_name));
 }
 
-/* PostgreSQL keeps only the tables that have a listed name, so each gets that name. */
+/*
+ * Imports the tables of LIMIT TO.  Each takes its name as listed, because PostgreSQL
+ * discards a command whose table name is not in the list.
+ */
 static List *
 import_listed(const ImportForeignSchemaStmt *statement, List *tables)
 {

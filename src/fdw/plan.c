@@ -2,8 +2,9 @@
  * plan.c
  *	  Paths and plans for foreign tables, made without the network.
  *
- * A table's scan and its aggregation are each a relation with a remote query.  Each has
- * a plain path, one in the order that the query wants, and at the end one with TOP.
+ * A table's scan and its aggregation are each a planner relation with a remote query.
+ * Each gets an unsorted path and, if possible, a path in the order that the query
+ * wants.  At the final stage a LIMIT adds a path with TOP, T-SQL's form of LIMIT.
  */
 #include "postgres.h"
 
@@ -20,10 +21,13 @@
 #include "fdw/deparse.h"
 #include "fdw/fdw.h"
 
-/* Until ANALYZE.  Lakehouse tables are large, and a low guess invites nested loops. */
+/*
+ * The row estimate before ANALYZE.  Lakehouse tables are large, and a low estimate
+ * would lead to nested loops.
+ */
 #define DEFAULT_ROWS 100000
 
-/* The endpoint is slow to start and quick to scan, and rows are dear to fetch. */
+/* The endpoint is slow to start a query and quick to scan; fetching rows is costly. */
 #define QUERY_COST 1000.0
 #define REMOTE_ROW_COST 0.001
 #define FETCH_ROW_COST 0.1
@@ -37,15 +41,19 @@ typedef struct RemoteRel
 	RelOptInfo *rel;
 	PgfScope scope;
 	PgfSelect select;	  /* without order and limit, which belong to a path */
-	List *remote_clauses; /* that the endpoint alone decides */
+	List *remote_clauses; /* not checked again locally */
 	List *local_clauses;
 	List *targets;	  /* see PGF_PLAN_TARGETS */
-	List *scan_tlist; /* of an aggregation */
+	List *scan_tlist; /* for an aggregation only */
 	double fetched_rows;
-	double rows; /* that pass the local clauses */
+	double rows; /* rows that pass the local clauses */
 	Cost startup_cost;
 } RemoteRel;
 
+/*
+ * Lists the columns to fetch: those that the output or a local clause uses.  A
+ * whole-row reference needs all of them.
+ */
 static List *
 needed_columns(const RemoteRel *remote)
 {
@@ -63,6 +71,10 @@ needed_columns(const RemoteRel *remote)
 	return numbers;
 }
 
+/*
+ * GetForeignRelSize: splits the clauses into remote and local, and estimates rows.  A
+ * lossy filter is sent, and also checked locally.
+ */
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 {
@@ -101,7 +113,10 @@ estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 	remote->startup_cost = QUERY_COST + rel->tuples * REMOTE_ROW_COST;
 }
 
-/* Any member of the key's class will do, if the relation has it. */
+/*
+ * Finds a member of the pathkey's equivalence class by which the endpoint can sort this
+ * relation.  Returns NULL if there is none.
+ */
 static PgfSortKey *
 find_sort_key(const RemoteRel *remote, const PathKey *key)
 {
@@ -119,7 +134,10 @@ find_sort_key(const RemoteRel *remote, const PathKey *key)
 			continue;
 		sort = pgf_safe_sort_key(&remote->scope, member, key);
 
-		/* A group's text is selected in a form that does not sort. */
+		/*
+		 * Grouped text is selected with a collation, not as bytes, so it cannot be
+		 * sorted in PostgreSQL's order.
+		 */
 		if (sort != NULL &&
 			!(IS_UPPER_REL(remote->rel) && sort->term->kind == PGF_TERM_COLUMN &&
 			  sort->term->column->family == PGF_FAMILY_TEXT))
@@ -128,7 +146,7 @@ find_sort_key(const RemoteRel *remote, const PathKey *key)
 	return NULL;
 }
 
-/* Returns NIL unless the endpoint can sort by all of them. */
+/* Translates pathkeys to sort keys.  Returns NIL unless all of them can be sent. */
 static List *
 find_sort_keys(const RemoteRel *remote, List *pathkeys)
 {
@@ -146,7 +164,7 @@ find_sort_keys(const RemoteRel *remote, List *pathkeys)
 	return keys;
 }
 
-/* A path's fdw_private says whether it has TOP. */
+/* Builds and costs a path.  Its fdw_private says whether the query has TOP. */
 static Path *
 remote_path(PlannerInfo *root, const RemoteRel *remote, PathTarget *target,
 			List *pathkeys, bool has_top)
@@ -188,7 +206,8 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid)
 }
 
 /*
- * Makes an expression a column of an aggregation's result.  Fails if there is no term.
+ * Adds an expression to an aggregation's result, unless it is already there.  Returns
+ * false if it is new and "term" is NULL, meaning that the endpoint cannot compute it.
  */
 static bool
 select_term(RemoteRel *remote, Expr *expression, PgfTerm *term)
@@ -214,7 +233,10 @@ select_groups(RemoteRel *remote, const Query *query)
 		Expr *group = (Expr *) get_sortgroupclause_expr(clause, query->targetList);
 		PgfTerm *term = pgf_safe_group(&remote->scope, group, clause->eqop);
 
-		/* A cast's argument could be needed bare, and would not be in the result. */
+		/*
+		 * Group only by bare columns.  The query might need the column under a cast,
+		 * and the result would not have it.
+		 */
 		if (term == NULL || !IsA(group, Var))
 			return false;
 		select_term(remote, group, term);
@@ -223,7 +245,10 @@ select_groups(RemoteRel *remote, const Query *query)
 	return true;
 }
 
-/* What is computed from the groups and aggregates, HAVING too, is computed locally. */
+/*
+ * Selects the aggregates that the expressions use, and returns false if one cannot be
+ * sent.  The expressions themselves, including HAVING, are computed locally.
+ */
 static bool
 select_aggregates(RemoteRel *remote, List *expressions)
 {
@@ -243,6 +268,10 @@ select_aggregates(RemoteRel *remote, List *expressions)
 	return true;
 }
 
+/*
+ * Adds paths that aggregate at the endpoint.  That needs every WHERE clause to be sent,
+ * since a local filter would come too late.
+ */
 static void
 add_aggregation_paths(PlannerInfo *root, const RemoteRel *scan, RelOptInfo *rel,
 					  const GroupPathExtraData *extra)
@@ -270,13 +299,18 @@ add_aggregation_paths(PlannerInfo *root, const RemoteRel *scan, RelOptInfo *rel,
 		clauselist_selectivity(root, remote->local_clauses, 0, JOIN_INNER, NULL));
 
 	/*
-	 * No more rows come back than from the scan, so this must win however few they are.
+	 * Aggregating remotely never fetches more rows than the scan, so make it cheaper
+	 * than the scan however few rows there are.
 	 */
 	remote->startup_cost = scan->startup_cost * AGGREGATED_FACTOR;
 	rel->fdw_private = remote;
 	add_paths(root, remote, root->sort_pathkeys);
 }
 
+/*
+ * Adds a path with TOP, if no local filter or sort comes before the LIMIT.  A Limit
+ * node stays above the scan, to skip the offset.
+ */
 static void
 add_limit_path(PlannerInfo *root, const RemoteRel *remote, RelOptInfo *rel,
 			   const FinalPathExtraData *extra)
@@ -301,7 +335,10 @@ add_limit_path(PlannerInfo *root, const RemoteRel *remote, RelOptInfo *rel,
 											 extra->offset_est, extra->count_est));
 }
 
-/* A stage that is left to PostgreSQL has no fdw_private, which stops the later ones. */
+/*
+ * GetForeignUpperPaths.  A stage that is computed locally gets no fdw_private, so no
+ * later stage is pushed down either.
+ */
 static void
 add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				RelOptInfo *output, void *extra)
@@ -327,7 +364,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, Oid relation_oid, ForeignPath *pat
 	List *local_clauses = remote->local_clauses;
 	PgfTemplate template;
 
-	/* A lateral reference can bring join clauses. */
+	/* A lateral reference can add join clauses, which must be checked locally. */
 	if (!IS_UPPER_REL(rel))
 		local_clauses = list_difference_ptr(extract_actual_clauses(scan_clauses, false),
 											remote->remote_clauses);

@@ -2,10 +2,10 @@
  * pushdown.c
  *	  Deciding what the endpoint is certain to compute as PostgreSQL would.
  *
- * This is a list of what is allowed.  The endpoint compares, sorts and aggregates plain
- * columns.  It does no arithmetic and calls no function, since those round, overflow
- * and treat text in T-SQL's own ways.  Decisions rest on the declared types alone, and
- * each scan checks those against the endpoint's: see cursor.c.
+ * Only the forms listed here are sent.  The endpoint compares, sorts and aggregates
+ * plain columns.  It does no arithmetic and calls no function, because T-SQL rounds,
+ * overflows and handles text differently.  Decisions rest on the declared types alone,
+ * and each scan checks those against the endpoint's (see cursor.c).
  */
 #include "postgres.h"
 
@@ -26,7 +26,7 @@
 
 #include "fdw/pushdown.h"
 
-/* A sum is a decimal(38), so this leaves room for a million million rows. */
+/* A remote sum is a decimal(38), so 12 spare digits allow for 10^12 rows. */
 #define MAX_SUMMED_PRECISION (PGF_MAX_PRECISION - 12)
 
 bool
@@ -57,6 +57,7 @@ without_casts(Expr *expression)
 	return expression;
 }
 
+/* Returns the column if the expression is just a column that allows pushdown. */
 static const PgfForeignColumn *
 as_column(const PgfScope *scope, Expr *expression)
 {
@@ -70,7 +71,10 @@ as_column(const PgfScope *scope, Expr *expression)
 	return column->pushdown ? column : NULL;
 }
 
-/* Text is compared by its UTF-8 bytes there, so it must be here too. */
+/*
+ * Does the collation compare text as its UTF-8 bytes do, which is how the endpoint is
+ * told to compare?  Any deterministic collation agrees on equality; order needs "C".
+ */
 static bool
 collation_agrees(Oid collation, bool needs_order)
 {
@@ -100,7 +104,7 @@ default_operator_family(Expr *expression)
 		->btree_opf;
 }
 
-/* What a built-in operator means for its left operand's type, or 0. */
+/* Maps a built-in comparison operator to a PgfOperator.  Returns 0 for any other. */
 static PgfOperator
 read_operator(Oid opno, Expr *left)
 {
@@ -129,7 +133,7 @@ negated_if(bool is_negated, PgfFilter *filter)
 	return new_filter((PgfFilter){PGF_FILTER_NOT, list_make1(filter)});
 }
 
-/* A value is written to a decimal's scale, so that must be declared. */
+/* Values are rounded to a decimal column's scale, so the scale must be declared. */
 static bool
 has_known_scale(const PgfForeignColumn *column)
 {
@@ -146,6 +150,7 @@ value_filter(const PgfForeignColumn *column, PgfOperator op, Expr *value, Oid ty
 		(PgfFilter){PGF_FILTER_VALUE, .column = column, .op = op, .value = value});
 }
 
+/* Describes a comparison of the column "left" with a value or another column. */
 static PgfFilter *
 comparison_filter(const PgfScope *scope, Oid opno, Oid collation, Expr *left,
 				  Expr *right)
@@ -201,7 +206,7 @@ operator_filter(const PgfScope *scope, const OpExpr *clause)
 							 lsecond(clause->args), linitial(clause->args));
 }
 
-/* Returns -1 if only the scan can tell. */
+/* Returns an IN list's length, or -1 if it is not known until the scan starts. */
 static int
 planned_length(Expr *list)
 {
@@ -221,6 +226,10 @@ planned_length(Expr *list)
 	return ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 }
 
+/*
+ * Describes "= ANY" or "<> ALL".  A list of unknown length may prove too long to send,
+ * so its filter is lossy.
+ */
 static PgfFilter *
 list_filter(const PgfScope *scope, const ScalarArrayOpExpr *clause)
 {
@@ -254,7 +263,7 @@ boolean_filter(const PgfScope *scope, const BoolExpr *clause)
 	{
 		PgfFilter *part = pgf_safe_filter(scope, lfirst(cell));
 
-		/* Negated, a filter that passes too many rows would pass too few. */
+		/* A lossy filter passes too many rows, so its negation would pass too few. */
 		if (part == NULL || (part->is_lossy && filter.kind == PGF_FILTER_NOT))
 			return NULL;
 		filter.is_lossy |= part->is_lossy;
@@ -317,7 +326,7 @@ pgf_column_terms(const PgfForeignTable *table, List *numbers)
 	return terms;
 }
 
-/* A sum of floats depends on the order of its terms. */
+/* Floats are not summed remotely, as their sum depends on the order of the rows. */
 static bool
 can_sum(const PgfForeignColumn *column)
 {

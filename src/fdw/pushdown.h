@@ -2,8 +2,9 @@
  * pushdown.h
  *	  Deciding what the endpoint is certain to compute as PostgreSQL would.
  *
- * Each function takes an expression over one foreign table, and returns its plain
- * description, palloc'd, or NULL if it must be computed locally.
+ * The planner passes each pgf_safe_*() function an expression over one foreign table.
+ * The function returns a palloc'd description, from which pgf_deparse() writes T-SQL,
+ * or NULL if the expression must be computed locally.  Nothing here uses the network.
  */
 #ifndef PGF_PUSHDOWN_H
 #define PGF_PUSHDOWN_H
@@ -32,7 +33,7 @@ typedef struct PgfFilter
 	Expr *value; /* does not change during a scan */
 	const PgfForeignColumn *other;
 	const char *pattern; /* as T-SQL */
-	bool is_lossy; /* it may pass other rows too, so PostgreSQL must check again */
+	bool is_lossy;		 /* may pass extra rows, so PostgreSQL must check again */
 } PgfFilter;
 
 typedef enum PgfTermKind
@@ -59,7 +60,7 @@ typedef struct PgfSortKey
 	bool nulls_first;
 } PgfSortKey;
 
-/* "relid" is the table's index in the range table. */
+/* The table that expressions refer to.  "relid" is its range table index. */
 typedef struct PgfScope
 {
 	const PgfForeignTable *table;
@@ -75,7 +76,7 @@ extern PgfSortKey *pgf_safe_sort_key(const PgfScope *scope, Expr *expression,
 /* The columns with these attribute numbers, as a list of terms to select. */
 extern List *pgf_column_terms(const PgfForeignTable *table, List *numbers);
 
-/* Can it be computed once, when a scan starts? */
+/* Can the expression be evaluated once, when a scan starts? */
 extern bool pgf_is_scan_constant(Node *expression);
 
 #endif

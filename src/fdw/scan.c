@@ -52,6 +52,7 @@ begin_scan(ForeignScanState *node, int flags)
 	scan->values = ExecInitExprList(plan->fdw_exprs, &node->ss.ps);
 }
 
+/* Evaluates the template's values, and sends the finished query. */
 static void
 start_query(ForeignScanState *node, ScanProgress *scan)
 {
@@ -87,7 +88,10 @@ next_row(ForeignScanState *node)
 	return slot;
 }
 
-/* A rescan is the same, since no rows are kept. */
+/*
+ * Ends a scan.  This also serves for a rescan: no rows are kept, so the next fetch
+ * sends the query again.
+ */
 static void
 stop_scan(ForeignScanState *node)
 {

@@ -13,7 +13,10 @@
 
 PG_FUNCTION_INFO_V1(pgf_fdw_validator);
 
-/* The server logs the statement of an error, and a mapping's may hold a secret. */
+/*
+ * Keeps a failed user mapping statement out of the server log, since the statement may
+ * hold a secret.
+ */
 static void
 hide_mapping_statement(void *catalog)
 {
