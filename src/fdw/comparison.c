@@ -32,17 +32,17 @@
 #define MAX_PATTERN_BYTES 1000
 
 /* Where a value falls among the values that the remote column can hold. */
-typedef enum Place
+typedef enum Position
 {
 	EXACTLY,
 	JUST_ABOVE, /* between the literal and the column's next possible value */
 	ABOVE_ALL,
 	BELOW_ALL
-} Place;
+} Position;
 
 typedef struct Literal
 {
-	Place place;
+	Position position;
 	const char *sql; /* for EXACTLY and JUST_ABOVE; compare with pgf_comparable() */
 } Literal;
 
@@ -83,7 +83,7 @@ pgf_can_compare(PgfFamily family, Oid value_type)
 }
 
 static Literal
-beyond(bool is_above)
+out_of_range(bool is_above)
 {
 	return (Literal){is_above ? ABOVE_ALL : BELOW_ALL};
 }
@@ -110,12 +110,12 @@ decimal_literal(Datum value, int scale)
 
 	/* This covers NaN too, which PostgreSQL sorts above every number. */
 	if (compare_numerics(value, limit) >= 0)
-		return beyond(true);
+		return out_of_range(true);
 	floor = DirectFunctionCall2(numeric_trunc, value, Int32GetDatum(scale));
 	if (compare_numerics(floor, value) > 0)
 		floor = DirectFunctionCall2(numeric_sub, floor, power_of_ten(-scale));
 	if (compare_numerics(DirectFunctionCall1(numeric_abs, floor), limit) >= 0)
-		return beyond(false);
+		return out_of_range(false);
 	return (Literal){compare_numerics(floor, value) == 0 ? EXACTLY : JUST_ABOVE,
 					 DatumGetCString(DirectFunctionCall1(numeric_out, floor))};
 }
@@ -123,22 +123,22 @@ decimal_literal(Datum value, int scale)
 static Literal
 float_literal(double value)
 {
-	Place place = EXACTLY;
+	Position position = EXACTLY;
 	char *digits;
 
 	if (!isfinite(value))
-		return beyond(isnan(value) || value > 0);
+		return out_of_range(isnan(value) || value > 0);
 
 	/* T-SQL's float has nothing between zero and DBL_MIN. */
 	if (fpclassify(value) == FP_SUBNORMAL)
 	{
-		place = JUST_ABOVE;
+		position = JUST_ABOVE;
 		value = value > 0 ? 0 : -DBL_MIN;
 	}
 
 	/* T-SQL reads a literal without an exponent as a decimal, not a float. */
 	digits = double_to_shortest_decimal(value);
-	return (Literal){place, strchr(digits, 'e') ? digits : psprintf("%se0", digits)};
+	return (Literal){position, strchr(digits, 'e') ? digits : psprintf("%se0", digits)};
 }
 
 /*
@@ -146,7 +146,7 @@ float_literal(double value)
  * formats used mean the same under every T-SQL language and DATEFORMAT.
  */
 static Literal
-moment_literal(PgfFamily family, int64 days, int64 microseconds)
+datetime_literal(PgfFamily family, int64 days, int64 microseconds)
 {
 	struct pg_tm tm;
 	fsec_t fraction;
@@ -154,7 +154,7 @@ moment_literal(PgfFamily family, int64 days, int64 microseconds)
 
 	days += POSTGRES_EPOCH_JDATE;
 	if (days < date2j(1, 1, 1) || days > date2j(9999, 12, 31))
-		return beyond(days > POSTGRES_EPOCH_JDATE);
+		return out_of_range(days > POSTGRES_EPOCH_JDATE);
 	j2date((int) days, &tm.tm_year, &tm.tm_mon, &tm.tm_mday);
 	date = psprintf("%04d-%02d-%02d", tm.tm_year, tm.tm_mon, tm.tm_mday);
 	if (family == PGF_FAMILY_DATE)
@@ -174,8 +174,8 @@ timestamp_literal(PgfFamily family, Timestamp value)
 	int64 microseconds = value % USECS_PER_DAY;
 
 	if (microseconds < 0)
-		return moment_literal(family, days - 1, microseconds + USECS_PER_DAY);
-	return moment_literal(family, days, microseconds);
+		return datetime_literal(family, days - 1, microseconds + USECS_PER_DAY);
+	return datetime_literal(family, days, microseconds);
 }
 
 /* Writes the instant that a date or a timestamp means in the session's time zone. */
@@ -189,7 +189,7 @@ local_time_literal(Oid type, Datum value)
 			: timestamp2timestamptz_opt_overflow(DatumGetTimestamp(value), &overflow);
 
 	if (overflow != 0)
-		return beyond(overflow > 0);
+		return out_of_range(overflow > 0);
 	return timestamp_literal(PGF_FAMILY_TIMESTAMPTZ, instant);
 }
 
@@ -234,7 +234,7 @@ literal_for(const PgfForeignColumn *column, Oid type, NullableDatum value)
 		case FLOAT8OID:
 			return float_literal(DatumGetFloat8(value.value));
 		case DATEOID:
-			return moment_literal(column->family, DatumGetDateADT(value.value), 0);
+			return datetime_literal(column->family, DatumGetDateADT(value.value), 0);
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 			return timestamp_literal(column->family, DatumGetTimestamp(value.value));
@@ -260,9 +260,9 @@ pgf_compare_sql(const char *left, PgfOperator op, const char *right)
  * NULL column, as a real comparison would be.
  */
 static char *
-always(const PgfForeignColumn *column, bool verdict)
+constant_condition(const PgfForeignColumn *column, bool result)
 {
-	return pgf_compare_sql(column->sql, verdict ? PGF_EQUAL : PGF_NOT_EQUAL,
+	return pgf_compare_sql(column->sql, result ? PGF_EQUAL : PGF_NOT_EQUAL,
 						   column->sql);
 }
 
@@ -295,12 +295,13 @@ compare_with_scalar(const PgfForeignColumn *column, PgfOperator op, Oid type,
 	bool wants_less = op == PGF_LESS || op == PGF_LESS_OR_EQUAL;
 	char *exact;
 
-	if (literal.place != EXACTLY)
+	if (literal.position != EXACTLY)
 	{
 		if (op == PGF_EQUAL || op == PGF_NOT_EQUAL)
-			return always(column, op == PGF_NOT_EQUAL);
-		if (literal.place != JUST_ABOVE)
-			return always(column, wants_less == (literal.place == ABOVE_ALL));
+			return constant_condition(column, op == PGF_NOT_EQUAL);
+		if (literal.position != JUST_ABOVE)
+			return constant_condition(column,
+									  wants_less == (literal.position == ABOVE_ALL));
 		op = wants_less ? PGF_LESS_OR_EQUAL : PGF_GREATER;
 	}
 	exact = pgf_compare_sql(pgf_comparable(column), op, literal.sql);
@@ -338,13 +339,13 @@ compare_with_array(const PgfForeignColumn *column, PgfOperator op, ArrayType *ar
 	{
 		Literal literal = literal_for(column, ARR_ELEMTYPE(array), element);
 
-		if (literal.place == EXACTLY)
+		if (literal.position == EXACTLY)
 			append_item(literals, literal.sql);
 		if (wants_hint)
 			append_item(texts, text_literal(element));
 	}
 	if (literals->len == 0)
-		return always(column, op == PGF_NOT_IN);
+		return constant_condition(column, op == PGF_NOT_IN);
 
 	appendStringInfoChar(literals, ')');
 	appendStringInfoChar(texts, ')');

@@ -127,7 +127,7 @@ raise_rejection(const PgfCursor *cursor, const PgfTdsError *rejection)
 }
 
 static void
-name_field(void *argument)
+field_error_context(void *argument)
 {
 	const PgfCursor *cursor = argument;
 
@@ -211,7 +211,7 @@ find_by_name(const PgfTds *tds, const char *name)
 static void
 prepare_fields(PgfCursor *cursor, const PgfTds *tds)
 {
-	ErrorContextCallback context = {error_context_stack, name_field, cursor};
+	ErrorContextCallback context = {error_context_stack, field_error_context, cursor};
 	MemoryContext caller_context;
 
 	if (cursor->table->batch == NULL)
@@ -299,7 +299,7 @@ finish(PgfCursor *cursor)
 bool
 pgf_cursor_fetch(PgfCursor *cursor, Datum *values, bool *nulls)
 {
-	ErrorContextCallback context = {error_context_stack, name_field, cursor};
+	ErrorContextCallback context = {error_context_stack, field_error_context, cursor};
 
 	if (cursor->tds == NULL)
 		return false;

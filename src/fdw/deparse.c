@@ -22,9 +22,9 @@
  */
 enum
 {
-	GAP_COLUMN, /* InvalidAttrNumber for TOP, which takes two values */
-	GAP_OPERATOR,
-	GAP_TYPE
+	PLACEHOLDER_COLUMN, /* InvalidAttrNumber for TOP, which takes two values */
+	PLACEHOLDER_OPERATOR,
+	PLACEHOLDER_TYPE
 };
 
 static void
@@ -35,7 +35,7 @@ add(PgfTemplate *template, const char *text)
 
 /* Notes that the query relies on the column's declared type, for the scan to check. */
 static void
-rely_on(PgfTemplate *template, const PgfForeignColumn *column)
+require_type_check(PgfTemplate *template, const PgfForeignColumn *column)
 {
 	template->compared = list_append_unique_int(template->compared, column->number);
 }
@@ -98,10 +98,10 @@ add_filter(PgfTemplate *template, const PgfFilter *filter)
 		case PGF_FILTER_COLUMNS:
 			add(template, pgf_compare_sql(pgf_comparable(column), filter->op,
 										  pgf_comparable(filter->other)));
-			rely_on(template, filter->other);
+			require_type_check(template, filter->other);
 			break;
 	}
-	rely_on(template, column);
+	require_type_check(template, column);
 }
 
 static void
@@ -137,7 +137,7 @@ comparable_term(PgfTemplate *template, const PgfTerm *term)
 
 	if (term->kind == PGF_TERM_COUNT)
 		return psprintf("COUNT_BIG(%s)", column ? column->sql : "*");
-	rely_on(template, column);
+	require_type_check(template, column);
 	switch (term->kind)
 	{
 		case PGF_TERM_COUNT_DISTINCT:
@@ -213,7 +213,7 @@ add_groups(PgfTemplate *template, List *groups)
 	{
 		const PgfForeignColumn *column = ((PgfTerm *) lfirst(cell))->column;
 
-		rely_on(template, column);
+		require_type_check(template, column);
 		add(template, foreach_current_index(cell) > 0 ? ", " : " GROUP BY ");
 		add(template, grouped_column(column));
 		if (column->family == PGF_FAMILY_TEXT)
@@ -304,9 +304,10 @@ pgf_deparse(const PgfForeignTable *table, const PgfSelect *select)
 
 /* Returns the T-SQL for a placeholder, and advances *values past those it used. */
 static const char *
-fill_gap(const PgfForeignTable *table, List *gap, const NullableDatum **values)
+fill_placeholder(const PgfForeignTable *table, List *placeholder,
+				 const NullableDatum **values)
 {
-	AttrNumber number = list_nth_int(gap, GAP_COLUMN);
+	AttrNumber number = list_nth_int(placeholder, PLACEHOLDER_COLUMN);
 	const NullableDatum *value = *values;
 	const PgfForeignColumn *column;
 	PgfOperator op;
@@ -320,11 +321,12 @@ fill_gap(const PgfForeignTable *table, List *gap, const NullableDatum **values)
 	}
 
 	column = &table->columns[number - 1];
-	op = list_nth_int(gap, GAP_OPERATOR);
+	op = list_nth_int(placeholder, PLACEHOLDER_OPERATOR);
 	if (value == NULL)
 		return pgf_compare_sql(column->sql, op, "?");
 	*values += 1;
-	return pgf_compare_with_value(column, op, list_nth_int(gap, GAP_TYPE), *value);
+	return pgf_compare_with_value(column, op,
+								  list_nth_int(placeholder, PLACEHOLDER_TYPE), *value);
 }
 
 char *
@@ -335,9 +337,10 @@ pgf_fill_template(const PgfForeignTable *table, List *parts,
 	ListCell *cell;
 
 	foreach (cell, parts)
-		appendStringInfoString(sql, IsA(lfirst(cell), String)
-										? strVal(lfirst(cell))
-										: fill_gap(table, lfirst(cell), &values));
+		appendStringInfoString(sql,
+							   IsA(lfirst(cell), String)
+								   ? strVal(lfirst(cell))
+								   : fill_placeholder(table, lfirst(cell), &values));
 	return sql->data;
 }
 
