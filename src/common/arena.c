@@ -106,7 +106,7 @@ huge_pool_alloc(PgfHugePool *pool, size_t size)
 {
 	if (!pool->regions || size > REGION_BYTES - pool->used)
 	{
-		/* One page more than is used, so that the rest can be aligned. */
+		/* Map one extra huge page, so that the region can be aligned to one. */
 		char *mapping =
 			mmap(NULL, REGION_BYTES + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
 				 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -145,7 +145,10 @@ is_pooled(const PgfArray *array, size_t capacity)
 		   capacity <= MOST_POOLED_BYTES;
 }
 
-/* What an array leaves behind in its pool stays unused until that is freed. */
+/*
+ * Moves an array's items to a larger buffer.  A pooled buffer cannot be freed alone, so
+ * the old one stays unused until the pool is freed.
+ */
 static void *
 move_items(const PgfArray *array, size_t capacity)
 {
@@ -176,7 +179,10 @@ pgf_array_reserve(PgfArray *array, size_t bytes, PgfReadError *error)
 	if (capacity < bytes)
 		capacity = bytes;
 
-	/* The next page of a column is about as long as this one. */
+	/*
+	 * Pooled arrays hold Parquet pages, which are of similar sizes.  Leave some slack,
+	 * so that the next page is likely to fit.
+	 */
 	if (array->pool && capacity >= LEAST_POOLED_BYTES)
 		capacity = (capacity + capacity / 8) & ~(size_t) 63;
 	items = move_items(array, capacity);

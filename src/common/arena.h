@@ -2,8 +2,12 @@
  * arena.h
  *	  Memory for code that cannot use palloc: slices, arenas and growing arrays.
  *
- * Nothing here throws. A function that allocates returns NULL or false when
- * malloc fails, and reports that in its error.
+ * Worker threads cannot call palloc, so they use these instead.  Zero a PgfArena or a
+ * PgfArray, allocate from it, and free everything with pgf_arena_free() or
+ * pgf_array_free().  There is no locking, so only one thread may use each at a time.
+ *
+ * Nothing here throws.  If malloc fails, a function returns NULL and fills in its
+ * PgfReadError.
  */
 #ifndef PGF_ARENA_H
 #define PGF_ARENA_H
@@ -39,13 +43,13 @@ pgf_slice_is(PgfSlice slice, const char *text)
 	return slice.length == strlen(text) && pgf_slice_starts(slice, text);
 }
 
-/* Orders by bytes, which for UTF-8 is by code points. Neither may be absent. */
+/* Compares by bytes, which is code point order in UTF-8.  Neither may be absent. */
 static inline int
 pgf_slice_compare(PgfSlice a, PgfSlice b)
 {
 	size_t common = a.length < b.length ? a.length : b.length;
 
-	/* Most differ so early that a call of memcmp would cost more. */
+	/* Most slices differ so early that calling memcmp() would cost more. */
 	for (size_t i = 0; i < common; i++)
 		if (a.data[i] != b.data[i])
 			return (unsigned char) a.data[i] - (unsigned char) b.data[i];
@@ -66,7 +70,7 @@ pgf_hex_digit(char c)
 typedef struct PgfArena
 {
 	struct PgfArenaBlock *blocks;
-	size_t used; /* of the newest block */
+	size_t used; /* bytes used in the newest block */
 } PgfArena;
 
 /* Returns uninitialised memory, aligned for pointers and 64-bit integers. */
@@ -87,7 +91,7 @@ extern void pgf_arena_free(PgfArena *arena);
 typedef struct PgfHugePool
 {
 	struct PgfHugeRegion *regions;
-	size_t used; /* of the newest region */
+	size_t used; /* bytes used in the newest region */
 } PgfHugePool;
 
 extern void pgf_huge_pool_free(PgfHugePool *pool);
@@ -98,7 +102,7 @@ typedef struct PgfArray
 	void *items;
 	size_t count;
 	size_t capacity;   /* in bytes */
-	PgfHugePool *pool; /* may be set while it is empty */
+	PgfHugePool *pool; /* optional; set it before the array first grows */
 } PgfArray;
 
 /* Makes the capacity at least "bytes", keeping the contents. Returns the items. */

@@ -1,7 +1,10 @@
 /*
  * compat.h
- *	  What every file that sees PostgreSQL needs: differences between server versions,
- *	  and our message domain.  Code is written against the newest API.
+ *	  Differences between PostgreSQL versions, and our message domain.
+ *
+ * Include this in every file that includes postgres.h, and write code against the
+ * newest server API.  A file that omits it raises errors without our message domain,
+ * and pgf_try() will not catch those.
  */
 #ifndef PGF_COMPAT_H
 #define PGF_COMPAT_H
@@ -26,7 +29,7 @@
 #define pg_noreturn _Noreturn
 #endif
 
-/* The planner's and the executor's interfaces, for files that include their headers. */
+/* Planner interfaces.  A file that uses these includes the planner's headers itself. */
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
@@ -45,14 +48,14 @@
 #define PGF_PATH_PRIVATE(list) list
 #endif
 
-/* The role whose mapping a foreign scan uses, if not the current one. */
+/* The role whose user mapping a foreign scan uses; InvalidOid for the current user. */
 #if PG_VERSION_NUM >= 160000
 #define pgf_scan_check_as_user(plan, entry) ((plan)->checkAsUser)
 #else
 #define pgf_scan_check_as_user(plan, entry) ((entry)->checkAsUser)
 #endif
 
-/* The domain marks the errors that we raise, which is how pgf_try() knows them. */
+/* The message domain marks our errors, so that pgf_try() can recognize them. */
 #undef TEXTDOMAIN
 #define TEXTDOMAIN PG_TEXTDOMAIN("pg_fabric")
 

@@ -13,7 +13,10 @@ pgf_acquire_descriptors(int count)
 {
 	int taken = 0;
 
-	/* One more must be left, since each wait on a socket needs it. */
+	/*
+	 * Acquire one extra and give it back, to be sure that one stays free.  Waiting on a
+	 * socket needs a descriptor of its own.
+	 */
 	while (taken <= count && AcquireExternalFD())
 		taken++;
 	pgf_release_descriptors(taken > count ? 1 : taken);

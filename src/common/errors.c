@@ -1,6 +1,6 @@
 /*
  * errors.c
- *	  Telling errors apart, and releasing foreign resources after any of them.
+ *	  Classifying errors, and releasing resources that PostgreSQL does not track.
  */
 #include "postgres.h"
 

@@ -36,7 +36,7 @@ typedef struct Helper
 	pthread_t thread;
 } Helper;
 
-/* Threads at work in all loops of this process, less the process's own. */
+/* The number of helper threads now running, over all loops of this process. */
 static atomic_int busy_helpers;
 
 static int
@@ -62,6 +62,7 @@ pgf_parallel_spare_cores(void)
 	return cores > 1 ? cores : 1;
 }
 
+/* Claims and runs iterations until none is left.  A failure stops the whole loop. */
 static void
 run_iterations(Loop *loop, int worker)
 {
@@ -93,7 +94,10 @@ helper_main(void *arg)
 	return NULL;
 }
 
-/* Returns how many started. If the system refuses some, the rest do their work. */
+/*
+ * Starts helper threads, and returns how many started.  If the system refuses some, the
+ * other threads share their work.
+ */
 static int
 start_helpers(Loop *loop, Helper *helpers, int wanted)
 {

@@ -1,6 +1,10 @@
 /*
  * parallel.h
  *	  A parallel for loop, for work that calls nothing in PostgreSQL.
+ *
+ * Write one iteration as a PgfParallelTask, and pass it to pgf_parallel_for(), which
+ * returns when all iterations are done.  The caller owns all state.  Nothing here
+ * throws; a failure comes back in a PgfReadError.
  */
 #ifndef PGF_PARALLEL_H
 #define PGF_PARALLEL_H
@@ -9,15 +13,15 @@
 
 #include "common/read_error.h"
 
-/* The most workers of a loop on spare cores, and of any loop. */
+/* The most workers in a loop with PGF_SPARE_CORES, and in any loop. */
 #define PGF_MAX_CPU_WORKERS 8
 #define PGF_MAX_WORKERS 64
 
 #define PGF_SPARE_CORES 0
 
 /*
- * One iteration, which must not throw. No two run at once with the same
- * "worker", a number from 0, so it can index state that needs no lock.
+ * One iteration, which must not throw.  "worker" numbers the thread from 0.  No two
+ * iterations run at once with the same number, so it can index state without a lock.
  */
 typedef bool (*PgfParallelTask)(void *arg, size_t index, int worker,
 								PgfReadError *error);

@@ -2,7 +2,8 @@
  * program.c
  *	  Running another program from a backend.
  *
- * OpenPipeStream() would do, but it needs a shell, and closing it waits for the child.
+ * OpenPipeStream() is not suitable: it needs a shell, and closing the stream waits for
+ * the child.
  */
 #include "postgres.h"
 
@@ -20,7 +21,10 @@
 #include "common/program.h"
 #include "common/wait.h"
 
-/* A pipe's end says little, as a grandchild may hold it; so we look for the exit. */
+/*
+ * How often to check whether the child has exited.  Waiting for the pipe to close would
+ * not work, since a grandchild may hold it open.
+ */
 #define POLL_MS 10
 
 typedef struct Stream
@@ -59,7 +63,10 @@ close_stream(const Stream *stream)
 	}
 }
 
-/* Returns 0 or an errno value. */
+/*
+ * Starts the child in a process group of its own, with default signal handling and none
+ * of our descriptors.  Returns 0 or an errno value.
+ */
 static int
 spawn(Child *child)
 {
@@ -121,7 +128,10 @@ drain(const Child *child, Stream *stream, size_t max_bytes)
 	}
 }
 
-/* It is not reaped yet, so that the number of its group stays ours to signal. */
+/*
+ * Checks for an exit without reaping the child.  Its process group id thus cannot be
+ * reused before clean_up() signals the group.
+ */
 static bool
 has_exited(const Child *child)
 {
@@ -131,6 +141,7 @@ has_exited(const Child *child)
 		   info.si_pid != 0;
 }
 
+/* Collects the child's output until it exits.  Throws on a timeout or a cancel. */
 static void
 follow(Child *child, int timeout_ms, size_t max_bytes)
 {
@@ -153,6 +164,7 @@ follow(Child *child, int timeout_ms, size_t max_bytes)
 	}
 }
 
+/* Kills whatever is left of the process group, reaps the child and closes the pipes. */
 static void
 clean_up(int code, Datum argument)
 {

@@ -2,9 +2,10 @@
  * read_error.h
  *	  Errors as values, for the code that reads Delta logs.
  *
- * That code includes no PostgreSQL header and may run on any thread, so it
- * never throws. A function that fails returns false or NULL and fills in the
- * PgfReadError that it was given, which owns no memory.
+ * The Delta and Parquet readers include no PostgreSQL header and may run on any thread,
+ * so they never throw.  The caller passes in a PgfReadError, usually on its stack.  A
+ * function that fails fills it in, with "return pgf_read_fail(...)", and returns false
+ * or NULL.  The struct owns no memory, so it can be copied freely.
  */
 #ifndef PGF_READ_ERROR_H
 #define PGF_READ_ERROR_H
@@ -16,10 +17,10 @@ typedef enum PgfReadErrorKind
 	PGF_READ_OK,
 	PGF_READ_NOT_FOUND,	  /* no such file or folder */
 	PGF_READ_NOT_A_TABLE, /* no _delta_log, or no commit in it */
-	PGF_READ_NO_VERSION,  /* the version asked for is cleaned up or yet to come */
+	PGF_READ_NO_VERSION,  /* that version was cleaned up, or does not exist yet */
 	PGF_READ_CORRUPT,
 	PGF_READ_UNSUPPORTED, /* a protocol, feature, codec or encoding */
-	PGF_READ_LIMIT,		  /* past a limit that docs/delta-log.md states */
+	PGF_READ_LIMIT,		  /* exceeds a documented limit */
 	PGF_READ_STORAGE,
 	PGF_READ_NO_MEMORY,
 	PGF_READ_CANCELLED
@@ -35,10 +36,13 @@ typedef struct PgfReadError
 	 * texts may quote a corrupt file, and so need not be valid UTF-8.
 	 */
 	char message[512];
-	char detail[512]; /* empty, unless a store adds its status and request id */
+	char detail[512]; /* empty, or a remote store's status and request id */
 } PgfReadError;
 
-/* Polled from any thread, so it may do no more than read a flag. */
+/*
+ * Returns true if the work should stop.  Any thread may call it, so it must only read a
+ * flag.
+ */
 typedef bool (*PgfCancelCheck)(void);
 
 /* Sets the kind and the message, and clears the rest. */
@@ -46,7 +50,7 @@ extern void pgf_read_error_set(PgfReadError *error, PgfReadErrorKind kind,
 							   const char *format, ...)
 	__attribute__((format(printf, 3, 4), cold));
 
-/* The same as an expression that is false, for "return pgf_read_fail(...)". */
+/* Sets the error and evaluates to false, for use in "return pgf_read_fail(...)". */
 #define pgf_read_fail(...) (pgf_read_error_set(__VA_ARGS__), false)
 
 static inline bool

@@ -1,6 +1,6 @@
 /*
  * text.c
- *	  Text on its way in and out.
+ *	  Encoding conversion, trimming and formatting of text.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * try.c
- *	  Running a step whose failure the caller can live with.
+ *	  Catching pg_fabric's own errors without a subtransaction.
  */
 #include "postgres.h"
 

@@ -1,6 +1,9 @@
 /*
  * try.h
- *	  Running a step whose failure the caller can live with.
+ *	  Catching pg_fabric's own errors without a subtransaction.
+ *
+ * Use pgf_try() to carry on after a remote call or a log read fails.  Nothing is rolled
+ * back, so the step must not hold a lock, a buffer pin or an SPI connection.
  */
 #ifndef PGF_TRY_H
 #define PGF_TRY_H
@@ -8,9 +11,8 @@
 #include "common/errors.h"
 
 /*
- * For remote calls and log reading, which hold no lock, pin or SPI connection and so
- * need no subtransaction.  Returns NULL, or a palloc'd copy of an error that pg_fabric
- * raised.  Throws any other, such as a query cancel.
+ * Runs step(argument).  Returns NULL on success, or a palloc'd copy of an error that
+ * pg_fabric raised.  Rethrows any other error, such as a query cancel.
  */
 extern ErrorData *pgf_try(void (*step)(void *), void *argument);
 

@@ -1,6 +1,10 @@
 /*
  * wait.h
- *	  Waits that a cancel, a shutdown or the postmaster's death can end.  All can throw.
+ *	  Clocks, and waits that a cancel, a shutdown or the postmaster's death can end.
+ *
+ * Compute a deadline from pgf_clock_ms(), and pass it to pgf_wait_socket().  That
+ * function and pgf_sleep() wait on the latch and process interrupts, so they can throw,
+ * and only the backend's own thread may call them.
  */
 #ifndef PGF_WAIT_H
 #define PGF_WAIT_H
@@ -10,7 +14,7 @@
 
 #include "common/compat.h"
 
-/* Milliseconds on a clock that never goes back.  Deadlines are values of it. */
+/* Returns milliseconds on a monotonic clock, which all deadlines use. */
 extern int64 pgf_clock_ms(void);
 
 /* Milliseconds since 1970, to compare with stored times. */
