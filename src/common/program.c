@@ -143,7 +143,7 @@ has_exited(const Child *child)
 
 /* Collects the child's output until it exits.  Throws on a timeout or a cancel. */
 static void
-follow(Child *child, int timeout_ms, size_t max_bytes)
+wait_for_exit(Child *child, int timeout_ms, size_t max_bytes)
 {
 	int64 deadline = pgf_clock_ms() + timeout_ms;
 
@@ -190,7 +190,7 @@ pgf_run_program(const char *const *command, int timeout_ms, size_t max_bytes)
 	PG_ENSURE_ERROR_CLEANUP(clean_up, PointerGetDatum(child));
 	{
 		start(child);
-		follow(child, timeout_ms, max_bytes);
+		wait_for_exit(child, timeout_ms, max_bytes);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(clean_up, PointerGetDatum(child));
 	clean_up(0, PointerGetDatum(child));
