@@ -1,6 +1,6 @@
 /*
  * json.c
- *	  The only file that sees json-c.
+ *	  Parsing JSON with json-c, whose headers no other file includes.
  */
 #include <errno.h>
 #include <limits.h>
@@ -28,7 +28,10 @@ is(const PgfJson *value, enum json_type type)
 	return json_object_is_type(unwrap(value), type);
 }
 
-/* A tree can take 300 times the room of its text, and its parsing has no cancel. */
+/*
+ * Estimates from the text whether its tree would exceed MAX_TREE_BYTES.  A tree can be
+ * 300 times the size of its text, and json-c's parser cannot be cancelled.
+ */
 static bool
 is_too_intricate(const char *text, size_t length)
 {
@@ -41,7 +44,8 @@ is_too_intricate(const char *text, size_t length)
 			i++;
 		else if (quote != '\0')
 			quote = (char) (text[i] == quote ? '\0' : quote);
-		else if (text[i] == '"' || text[i] == '\'') /* json-c takes either for a key */
+		else if (text[i] == '"' ||
+				 text[i] == '\'') /* json-c accepts either quote around a key */
 			quote = text[i];
 		else if (text[i] == '{' || text[i] == '[')
 			bytes += text[i] == '{' ? OBJECT_BYTES : ARRAY_BYTES;

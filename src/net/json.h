@@ -1,10 +1,12 @@
 /*
  * json.h
- *	  The wall around json-c, whose names clash with the server's.
+ *	  Parsing JSON.  This wraps json-c, whose names clash with PostgreSQL's.
  *
- * Nothing here throws or knows PostgreSQL.  Accessors take NULL, or a value of another
- * type, as "absent", so lookups can be chained.  JSON's null is NULL too.  What they
- * return lives as long as the root.
+ * Parse text with pgf_json_parse(), read the tree with the accessors, and release it
+ * with pgf_json_free().  What an accessor returns lives as long as the root.
+ *
+ * Accessors treat NULL, or a value of the wrong type, as absent, so lookups can be
+ * chained.  JSON's null is NULL too.  Nothing here throws or depends on PostgreSQL.
  */
 #ifndef PGF_JSON_H
 #define PGF_JSON_H
@@ -38,10 +40,13 @@ extern bool pgf_json_next(const PgfJson *object, const void **cursor, const char
 extern const char *pgf_json_string(const PgfJson *value);
 extern bool pgf_json_is_true(const PgfJson *value);
 
-/* Reads an integer, or a string that holds one, as Azure often sends them. */
+/*
+ * Reads an integer, or a string that holds one, as Azure often sends numbers.  If the
+ * value is neither, returns false and leaves *result unchanged.
+ */
 extern bool pgf_json_int64(const PgfJson *value, int64_t *result);
 
-/* The value as compact JSON, valid until the next such call on it. */
+/* Returns the value as compact JSON, valid until the next such call on that value. */
 extern const char *pgf_json_text(const PgfJson *value);
 
 static inline const char *

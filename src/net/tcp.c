@@ -1,6 +1,6 @@
 /*
  * tcp.c
- *	  Plain TCP connections, for which libcurl does the lookup and the proxy's tunnel.
+ *	  Opening a plain TCP connection, with libcurl for the name lookup and the proxy.
  */
 #include "postgres.h"
 
@@ -8,6 +8,10 @@
 
 #include "net/curl_loop.h"
 
+/*
+ * Waits for libcurl to connect, and returns a duplicate of its socket, which outlives
+ * the handle.  On failure returns -1 and fills in "problem".
+ */
 static int
 connected_socket(CURL *handle, const char *curl_problem, char *problem, size_t size)
 {

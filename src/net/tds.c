@@ -1,12 +1,13 @@
 /*
  * tds.c
- *	  The wall around FreeTDS's db-lib.
+ *	  Running queries through FreeTDS's DB-Library (db-lib).
  *
- * Fabric takes only Entra logins, and FreeTDS has none.  So tds_login.c logs in,
- * tds_handover.c obtains a db-lib connection that believes it did, and tds_relay.c
- * joins the two.  From then on stock FreeTDS sends the queries and decodes the results.
+ * Fabric accepts only Entra logins, which FreeTDS does not support.  So tds_login.c
+ * logs in, tds_handover.c obtains a db-lib connection through a dummy local login, and
+ * tds_relay.c forwards packets between the two.  From then on, unmodified FreeTDS sends
+ * the queries and decodes the results.
  *
- * Nothing may throw through db-lib, so its callbacks only take notes.
+ * An error must not longjmp through db-lib, so our callbacks only record failures.
  */
 #include "postgres.h"
 
@@ -27,13 +28,13 @@
 
 #define MAX_INFORMATIONAL_SEVERITY 10
 
-/* From this severity the server closes the connection. */
+/* The server closes the connection after an error of this severity or higher. */
 #define FATAL_SEVERITY 20
 
 struct PgfTds
 {
 	dlist_node node;
-	int descriptors; /* that PostgreSQL has counted */
+	int descriptors; /* how many are reserved with PostgreSQL */
 	PgfTdsAddress address;
 	PgfTdsStream stream;
 	PgfTdsRelay *relay;
@@ -44,22 +45,23 @@ struct PgfTds
 	int timeout_ms;
 	int64 deadline;
 	bool is_stream;
-	bool has_moved; /* a stream, since its deadline was set */
+	bool has_moved; /* a stream advanced since its deadline was set */
 	PgfTdsError error;
 };
 
 static dlist_head connections = DLIST_STATIC_INIT(connections);
 
-/* The connection that is inside db-lib, and the handlers that it displaced. */
+/* During a db-lib call: the connection in use, and the handlers to restore after. */
 static PgfTds *current;
 static EHANDLEFUNC other_error_handler;
 static MHANDLEFUNC other_message_handler;
 
+/* db-lib's error handler.  Records the error, and marks the connection as broken. */
 static int
 note_library_error(DBPROCESS *process, int severity, int number, int system_error,
 				   char *text, char *system_text)
 {
-	/* SYBESMSG only points at a message that we have noted already. */
+	/* SYBESMSG only refers to a server message, which is already recorded. */
 	if (number != SYBESMSG)
 	{
 		current->is_broken = true;
@@ -67,10 +69,14 @@ note_library_error(DBPROCESS *process, int severity, int number, int system_erro
 					 "FreeTDS reported: %s.", text);
 	}
 
-	/* After an interrupt this closes the socket.  Other answers can end the process. */
+	/*
+	 * After an interrupt, INT_CANCEL closes the socket.  Other return values can make
+	 * db-lib exit the process.
+	 */
 	return INT_CANCEL;
 }
 
+/* db-lib's message handler.  Records the server's errors, and ignores its notices. */
 static int
 note_server_message(DBPROCESS *process, DBINT number, int state, int severity,
 					char *text, char *server, char *procedure, int line)
@@ -90,11 +96,14 @@ time_out(PgfTds *tds)
 						"The query did not finish within %d ms.", tds->timeout_ms);
 }
 
-/* While db-lib is blocked, it asks this after each signal and once a second. */
+/*
+ * Should db-lib stop waiting, because of a timeout or a cancel?  While blocked, db-lib
+ * calls this after each signal and once a second.
+ */
 static int
 must_stop_waiting(void *process)
 {
-	/* Restarting a stream's time here saves reading the clock for each row. */
+	/* Restart a stream's timeout here, to avoid reading the clock for each row. */
 	if (current->has_moved)
 		current->deadline = pgf_clock_ms() + current->timeout_ms;
 	current->has_moved = false;
@@ -112,7 +121,8 @@ stop_waiting(void *process)
 }
 
 /*
- * The handlers are process-wide, and tds_fdw may have its own: ours stay for one call.
+ * Installs our handlers until leave_dblib(). db-lib's handlers are process-wide, and
+ * tds_fdw may have installed its own.
  */
 static void
 enter_dblib(PgfTds *tds)
@@ -131,7 +141,8 @@ leave_dblib(void)
 }
 
 /*
- * For the calls that read the reply.  A reply without end cannot outlast the deadline.
+ * Calls a db-lib function that reads the reply, then checks for a cancel and for the
+ * deadline.  An endless reply thus times out, although db-lib never blocks.
  */
 static RETCODE
 call_dblib(PgfTds *tds, RETCODE (*function)(DBPROCESS *))
@@ -149,7 +160,10 @@ call_dblib(PgfTds *tds, RETCODE (*function)(DBPROCESS *))
 	return result;
 }
 
-/* No relay may still be inside OpenSSL when its exit handler runs. */
+/*
+ * Closes every connection at process exit.  No relay thread may still be using OpenSSL
+ * when OpenSSL's own exit handler runs.
+ */
 static void
 close_all(int code, Datum argument)
 {
@@ -176,7 +190,7 @@ pgf_tds_create(void)
 
 	if (!initialized)
 	{
-		EHANDLEFUNC handler = dberrhandle(NULL); /* dbinit() would forget it */
+		EHANDLEFUNC handler = dberrhandle(NULL); /* dbinit() would reset it */
 
 		if (dbinit() == FAIL)
 			ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
@@ -208,6 +222,7 @@ pgf_tds_close(PgfTds *tds)
 	pfree(tds);
 }
 
+/* Opens a db-lib connection, and relays it to the stream that has logged in. */
 static bool
 hand_over(PgfTds *tds)
 {
@@ -255,7 +270,10 @@ pgf_tds_is_ready(const PgfTds *tds)
 	return tds->relay != NULL && !tds->is_broken && !tds->in_query;
 }
 
-/* A server may abandon a result without a message, which db-lib takes for its end. */
+/*
+ * Detects a result that the server ended as failed without sending a message. db-lib
+ * would report that as a normal end.
+ */
 static void
 check_abandonment(PgfTds *tds)
 {
@@ -267,7 +285,8 @@ check_abandonment(PgfTds *tds)
 }
 
 /*
- * db-lib's FAIL may only mean that a statement failed, which spoils nothing after it.
+ * Handles FAIL from db-lib.  If the server sent an error, only a statement failed, and
+ * the connection is still usable.  Otherwise the connection is marked as broken.
  */
 static void
 check_failure(PgfTds *tds)
@@ -327,7 +346,10 @@ pgf_tds_next_result(PgfTds *tds)
 	return next_result(tds);
 }
 
-/* An error can come after the rows, so only the end of the reply shows success. */
+/*
+ * Reads the rest of the reply.  An error can follow the rows, so only the end of the
+ * reply shows that the query succeeded.
+ */
 static void
 finish_reply(PgfTds *tds)
 {
@@ -365,7 +387,7 @@ pgf_tds_send(PgfTds *tds, const PgfTdsQuery *query)
 	return true;
 }
 
-/* Time spent on other connections does not count against this one. */
+/* The timeout restarts here, so time spent on other connections does not count. */
 bool
 pgf_tds_await(PgfTds *tds)
 {

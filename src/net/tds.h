@@ -1,11 +1,16 @@
 /*
  * tds.h
- *	  The wall around FreeTDS: a connection that logs in with an Entra token, runs one
- *	  query at a time, and streams its rows.
+ *	  A connection to a SQL endpoint that logs in with an Entra token, runs one query at
+ *	  a time, and streams its rows.
  *
- * Failures are values: a function returns false, and pgf_tds_error() says why.  Calls
- * that wait throw on an interrupt, after which the connection can only be closed.  Text
- * is UTF-8 both ways, and what arrives has not been validated.
+ * TDS is SQL Server's wire protocol, and FreeTDS is the client library that this module
+ * wraps.  Call pgf_tds_create() and pgf_tds_connect().  For each query, call
+ * pgf_tds_query(), then pgf_tds_next_row() until it returns false, and then check
+ * pgf_tds_error().  Finish with pgf_tds_close().
+ *
+ * A function that fails returns false, and pgf_tds_error() says why.  Calls that wait
+ * throw on an interrupt, after which the connection can only be closed.  Text is UTF-8
+ * in both directions, and received text has not been validated.
  */
 #ifndef PGF_TDS_H
 #define PGF_TDS_H
@@ -29,13 +34,13 @@ typedef struct PgfTdsQuery
 {
 	const char *batch;
 	int timeout_ms;
-	bool is_stream; /* the timeout is for each row, and not for the whole reply */
+	bool is_stream; /* the timeout applies to each row, not the whole reply */
 } PgfTdsQuery;
 
 /*
- * Removes the environment variables that would redirect or log a connection.  Call it
- * before any thread starts: an abandoned name lookup may read the environment at any
- * later time.
+ * Removes the environment variables with which FreeTDS would redirect or log a
+ * connection.  Call this before any thread starts, because the thread of an abandoned
+ * name lookup may read the environment at any later time.
  */
 extern void pgf_tds_unset_overrides(void);
 
@@ -49,13 +54,13 @@ extern void pgf_tds_close(PgfTds *tds);
 
 extern bool pgf_tds_connect(PgfTds *tds, const PgfTdsLogin *login);
 
-/* Can it take a query?  An error that the server sent leaves it so. */
+/* Can the connection take a query?  An ordinary server error leaves it usable. */
 extern bool pgf_tds_is_ready(const PgfTds *tds);
 
 /* Runs a batch, up to the start of its first result set. */
 extern bool pgf_tds_query(PgfTds *tds, const PgfTdsQuery *query);
 
-/* The same in two steps, between which other connections can be served. */
+/* pgf_tds_query() in two steps, between which other connections can be served. */
 extern bool pgf_tds_send(PgfTds *tds, const PgfTdsQuery *query);
 extern bool pgf_tds_await(PgfTds *tds);
 
@@ -68,7 +73,10 @@ extern bool pgf_tds_next_result(PgfTds *tds);
  */
 extern bool pgf_tds_next_row(PgfTds *tds);
 
-/* Discards the rest of the reply if it has all arrived, to save the connection. */
+/*
+ * Discards the rest of the reply if all of it has arrived, so that the connection can
+ * be reused.
+ */
 extern void pgf_tds_drain(PgfTds *tds);
 
 /*

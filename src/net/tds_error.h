@@ -1,6 +1,10 @@
 /*
  * tds_error.h
- *	  Why a TDS login or query failed, as a value.  Nothing here throws.
+ *	  Why a TDS login or query failed.
+ *
+ * The TDS code records a failure with "return pgf_tds_fail(...)" instead of throwing,
+ * since it may be running inside FreeTDS.  Only the first failure is kept, as later
+ * ones are usually its consequences.  A PgfTdsError starts zeroed, and owns no memory.
  */
 #ifndef PGF_TDS_ERROR_H
 #define PGF_TDS_ERROR_H
@@ -26,11 +30,11 @@ typedef struct PgfTdsError
 	char text[PGF_TDS_TEXT_SIZE]; /* meant to be UTF-8, but not checked */
 } PgfTdsError;
 
-/* Records a failure, unless an earlier one is there to explain it.  Returns false. */
+/* Records a failure, unless one is already recorded.  Always returns false. */
 extern bool pgf_tds_fail(PgfTdsError *error, PgfTdsFailure failure, const char *format,
 						 ...) __attribute__((format(printf, 3, 4)));
 
-/* The same for an error that the server sent. */
+/* Like pgf_tds_fail(), for a numbered error that the server sent. */
 extern bool pgf_tds_refused(PgfTdsError *error, int number, const char *text);
 
 #endif

@@ -1,11 +1,11 @@
 /*
  * tds_handover.c
- *	  A db-lib connection for a session that has already logged in.
+ *	  Opening a db-lib connection for a session that has already logged in.
  *
- * FreeTDS takes no ready-made socket: it must dial and log in.  So for a millisecond a
- * thread, the greeter, listens on loopback and plays a server that accepts anyone.  The
- * greeter has neither the token nor the stream to Fabric, so another process that finds
- * the port gains nothing.
+ * FreeTDS cannot adopt an open socket: it must connect and log in itself.  So for about
+ * a millisecond a thread listens on loopback as a stub server, which accepts any login.
+ * The stub has neither the token nor the connection to Fabric, so another process that
+ * finds the port gains nothing.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* NOLINT: for accept4 and memfd_create */
@@ -27,7 +27,10 @@
 
 #define SECTION "pg_fabric"
 
-/* Several are served at once, so that a silent stranger cannot stall FreeTDS. */
+/*
+ * The stub serves several clients at once, so that another process that connects and
+ * stays silent cannot stall FreeTDS.
+ */
 #define MAX_CALLERS 16
 
 typedef struct Caller
@@ -65,7 +68,7 @@ send_answer(Greeter *greeter, int socket, uint8_t request_type)
 
 	pgf_tds_build_greeting(answer, request_type, greeter->session);
 
-	/* Given no session id, FreeTDS would send a query to learn it. */
+	/* Send a session id, or FreeTDS would run a query to learn it. */
 	pgf_tds_write_header(header, (PgfTdsHeader){.type = PGF_TDS_REPLY,
 												.is_last = true,
 												.length = sizeof(header) + answer->size,
@@ -75,7 +78,10 @@ send_answer(Greeter *greeter, int socket, uint8_t request_type)
 		   send(socket, answer->data, answer->size, MSG_NOSIGNAL) > 0;
 }
 
-/* Returns false when the caller has left, or speaks out of turn. */
+/*
+ * Reads from a client, and answers once a whole packet has arrived.  Returns false if
+ * the client has disconnected, or has sent anything but one valid packet.
+ */
 static bool
 serve_caller(Greeter *greeter, Caller *caller, int socket)
 {
@@ -104,7 +110,7 @@ hang_up(struct pollfd *socket)
 	socket->fd = -1;
 }
 
-/* Runs until the listener is shut down. */
+/* The stub server's thread.  Runs until the listening socket is shut down. */
 static void *
 run_greeter(void *argument)
 {
@@ -135,7 +141,7 @@ run_greeter(void *argument)
 		next = (next + 1) % MAX_CALLERS;
 	}
 
-	/* If we are giving up early, FreeTDS must not be left waiting. */
+	/* If the loop ended on an error, FreeTDS must not be left waiting. */
 	shutdown(listener->fd, SHUT_RDWR);
 	for (int i = 0; i < MAX_CALLERS; i++)
 		hang_up(&sockets[i]);
@@ -156,7 +162,10 @@ listen_on_loopback(Greeter *greeter)
 		   listen(greeter->listener, MAX_CALLERS) == 0;
 }
 
-/* The host's freetds.conf could send FreeTDS elsewhere, so it is given one of ours. */
+/*
+ * Has FreeTDS connect to the stub.  "configuration" is an in-memory freetds.conf, used
+ * because the host's own file could send FreeTDS elsewhere.
+ */
 static DBPROCESS *
 dial(int configuration)
 {
@@ -164,7 +173,7 @@ dial(int configuration)
 	DBPROCESS *process = NULL;
 	char path[32];
 
-	/* Without the file, FreeTDS would take the section's name for a host's. */
+	/* If it could not read the file, FreeTDS would treat SECTION as a host name. */
 	(void) snprintf(path, sizeof(path), "/proc/self/fd/%d", configuration);
 	if (access(path, R_OK) == 0 && login != NULL && DBSETLUSER(login, SECTION) &&
 		DBSETLCHARSET(login, "UTF-8") && DBSETLVERSION(login, DBVERSION_74))
@@ -184,6 +193,7 @@ handover_failed(PgfTdsError *error, const char *reason)
 				 reason);
 }
 
+/* Starts the stub, has FreeTDS log in to it, and stops the stub again. */
 static DBPROCESS *
 greet(Greeter *greeter, int configuration, PgfTdsError *error)
 {

@@ -1,6 +1,10 @@
 /*
  * tds_handover.h
- *	  A db-lib connection for a session that has already logged in.
+ *	  Opening a db-lib connection for a session that has already logged in.
+ *
+ * FreeTDS cannot log in to Fabric, yet sends queries only after a login of its own.
+ * After pgf_tds_log_in(), call pgf_tds_open_dblib() to give it a dummy login.  Then
+ * have pgf_tds_relay_start() join its socket to the real connection.
  */
 #ifndef PGF_TDS_HANDOVER_H
 #define PGF_TDS_HANDOVER_H
@@ -10,16 +14,16 @@
 #include "net/tds_error.h"
 
 /*
- * The name of an environment variable that would make FreeTDS dial another address,
- * speak another protocol, or copy queries and rows to a file; or NULL.  No setting of
- * ours outranks these, so no connection is opened while one is set.
+ * Returns the name of an environment variable that would make FreeTDS connect
+ * elsewhere, use another protocol version, or copy queries and rows to a file; or NULL.
+ * We cannot override these variables, so no connection is opened while one is set.
  */
 extern const char *pgf_tds_overriding_variable(void);
 
 /*
- * Returns a DBPROCESS that believes itself logged in with the session's settings, or
- * NULL.  Its socket leads nowhere: the caller replaces it, and later calls dbclose().
- * db-lib's handlers must be installed.  Never touches the network, and does not throw.
+ * Returns a DBPROCESS in the logged-in state, with the session's settings, or NULL.
+ * Its socket has no peer: the caller replaces the socket, and later calls dbclose().
+ * db-lib's handlers must be installed.  Uses only loopback, and does not throw.
  */
 extern DBPROCESS *pgf_tds_open_dblib(const PgfTdsSession *session, PgfTdsError *error);
 

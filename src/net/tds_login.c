@@ -30,11 +30,12 @@
 
 #define MAX_REDIRECTS 5
 
-/* Azure's load balancers forget a connection that is silent for four minutes. */
+/* Azure's load balancers drop a connection that is idle for four minutes. */
 #define KEEPALIVE_IDLE_S 30
 #define KEEPALIVE_INTERVAL_S 10
 #define DEAD_PEER_MS 60000
 
+/* The state of one login, across all of its redirects. */
 typedef struct Dialogue
 {
 	const PgfTdsLogin *login;
@@ -45,9 +46,10 @@ typedef struct Dialogue
 	SSL_CTX *tls_context;
 	bool encrypted; /* has this host's handshake finished? */
 	uint8 trace_id[PGF_TDS_TRACE_ID_SIZE];
-	PgfTdsMessage message; /* the one on its way out, or in */
+	PgfTdsMessage message; /* the message being sent or received */
 } Dialogue;
 
+/* Returns the reason for OpenSSL's error, and clears its error queue. */
 static const char *
 tls_problem(void)
 {
@@ -56,7 +58,7 @@ tls_problem(void)
 							 ? strerror(ERR_GET_REASON(code))
 							 : ERR_reason_error_string(code);
 
-	/* The backend's own TLS connection shares this queue. */
+	/* The backend's TLS connection to its client shares this queue. */
 	ERR_clear_error();
 	return reason ? reason : "no reason was given";
 }
@@ -110,7 +112,10 @@ transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction)
 		if (moved == 0)
 			pgf_wait_socket(dialogue->stream->socket, wait_for, dialogue->deadline);
 
-		/* Also checked while bytes flow, or a talkative peer could hold us for ever. */
+		/*
+		 * Check even while bytes flow, or a peer that keeps sending could block us
+		 * forever.
+		 */
 		CHECK_FOR_INTERRUPTS();
 		if (pgf_clock_ms() >= dialogue->deadline)
 			return pgf_tds_fail(dialogue->error, PGF_TDS_TIMEOUT,
@@ -122,7 +127,10 @@ transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction)
 	return true;
 }
 
-/* Each packet is one write, since the server wants it whole in one TLS record. */
+/*
+ * Sends the message as packets.  Each packet is a single write, since the server needs
+ * it whole in one TLS record.
+ */
 static bool
 send_message(Dialogue *dialogue, PgfTdsPacketType type)
 {
@@ -196,7 +204,7 @@ exchange(Dialogue *dialogue, PgfTdsPacketType type)
 static void
 set_socket_option(int socket, int level, int option, int value)
 {
-	/* The connection works without any of them. */
+	/* Ignore failure: the connection works without any of these options. */
 	(void) setsockopt(socket, level, option, &value, sizeof(value));
 }
 
@@ -223,6 +231,7 @@ open_socket(Dialogue *dialogue)
 	return true;
 }
 
+/* Exchanges PRELOGIN messages, and fails unless the server offers encryption. */
 static bool
 agree_on_encryption(Dialogue *dialogue, PgfTdsPreloginReply *reply)
 {
@@ -263,7 +272,10 @@ create_tls_context(Dialogue *dialogue)
 	pgf_release_with_context(free_tls_context, context);
 	dialogue->tls_context = context;
 
-	/* In TLS 1.3 the two sides would disagree on where the wrapped handshake ends. */
+	/*
+	 * Allow only TLS 1.2.  With 1.3, the two sides would disagree on where the
+	 * handshake inside PRELOGIN packets ends.
+	 */
 	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
@@ -277,7 +289,10 @@ create_tls_context(Dialogue *dialogue)
 						"Could not read ca_file \"%s\": %s.", ca_file, tls_problem());
 }
 
-/* Prepares a handshake through memory, for a certificate that must name this host. */
+/*
+ * Prepares TLS on memory buffers, since the handshake must be wrapped in TDS packets.
+ * The certificate must name the current host.
+ */
 static bool
 create_tls(Dialogue *dialogue)
 {
@@ -311,6 +326,7 @@ handshake_failed(Dialogue *dialogue)
 						"The TLS handshake failed: %s.", problem);
 }
 
+/* Runs the TLS handshake inside PRELOGIN packets, then attaches TLS to the socket. */
 static bool
 shake_hands(Dialogue *dialogue)
 {
@@ -353,7 +369,10 @@ ask(Dialogue *dialogue, PgfTdsPacketType type, PgfTdsLoginReply *reply)
 	return true;
 }
 
-/* The whole exchange with one host. */
+/*
+ * Runs the whole exchange with one host.  "reply" says whether the host accepted,
+ * refused or redirected the login.
+ */
 static bool
 visit(Dialogue *dialogue, PgfTdsLoginReply *reply)
 {
@@ -390,7 +409,7 @@ pgf_tds_log_in(const PgfTdsLogin *login, PgfTdsAddress *address, PgfTdsStream *s
 	dialogue->error = error;
 	dialogue->deadline = pgf_clock_ms() + login->route->connect_timeout_ms;
 
-	/* Two random ids, then a sequence number of zero. */
+	/* A trace id is two random ids, followed by a sequence number of zero. */
 	if (!pg_strong_random(dialogue->trace_id, PGF_TDS_TRACE_ID_SIZE - 4))
 		return pgf_tds_fail(error, PGF_TDS_LOCAL, "Could not generate a trace id.");
 	if (!create_tls_context(dialogue))

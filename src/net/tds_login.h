@@ -1,6 +1,10 @@
 /*
  * tds_login.h
  *	  The part of a connection that FreeTDS cannot do: logging in with an Entra token.
+ *
+ * Set a PgfTdsStream's socket to -1, and pass it to pgf_tds_log_in().  On success the
+ * stream is a TLS connection that is ready for queries.  The caller must call
+ * pgf_tds_stream_close() in every case, even after an error is thrown.
  */
 #ifndef PGF_TDS_LOGIN_H
 #define PGF_TDS_LOGIN_H
@@ -18,13 +22,13 @@ typedef struct PgfTdsStream
 
 /*
  * Connects, follows redirects and logs in, all within the route's connect timeout.
- * "address" tracks the host that is being tried.  Throws on an interrupt.  However this
- * ends, the caller closes the stream, which starts with a socket of -1.
+ * "address" gives the first host, and is updated on each redirect.  Returns false and
+ * sets "error" on failure.  Throws on an interrupt.
  */
 extern bool pgf_tds_log_in(const PgfTdsLogin *login, PgfTdsAddress *address,
 						   PgfTdsStream *stream, PgfTdsError *error);
 
-/* Neither waits nor throws, and may be repeated. */
+/* Closes the stream.  Neither waits nor throws, and may be called again. */
 extern void pgf_tds_stream_close(PgfTdsStream *stream);
 
 #endif

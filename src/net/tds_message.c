@@ -2,9 +2,9 @@
  * tds_message.c
  *	  Builders and parsers of TDS login messages.
  *
- * Writing past a message or reading past a reply sets a flag and does nothing else, so
- * each function checks once, at its end.  Integers are little-endian, except in packet
- * headers and PRELOGIN.
+ * Writing past the end of a message, or reading past the end of a reply, only sets a
+ * flag, so each function checks once, at its end.  Integers are little-endian, except
+ * in packet headers and PRELOGIN.
  */
 #include "net/tds_message.h"
 
@@ -41,7 +41,10 @@ enum Encryption
 	ENCRYPTION_REQUIRED
 };
 
-/* Places in LOGIN7.  A name's place holds its offset and its length in characters. */
+/*
+ * Byte offsets in LOGIN7's fixed part.  A name's field holds the offset of the text,
+ * and its length in characters.
+ */
 enum LoginField
 {
 	LOGIN_LENGTH = 0,
@@ -61,15 +64,15 @@ enum LoginField
 };
 
 /*
- * Failing to enter the database is fatal; ANSI defaults and unlimited TEXTSIZE; any
- * collation is understood; a feature list follows.
+ * LOGIN7's flags.  They make a failure to open the database fatal, ask for ANSI
+ * defaults and unlimited TEXTSIZE, accept any collation, and announce a feature list.
  */
 static const uint8_t login_flags[] = {0xE0, 0x03, 0x00, 0x18};
 
 #define FEATURE_FEDAUTH 0x02
 #define FEATURE_UTF8 0x0A
 #define FEDAUTH_LIBRARY_ADAL 0x02
-#define FEDAUTH_WORKFLOW_PASSWORD 0x01 /* which also serves service principals */
+#define FEDAUTH_WORKFLOW_PASSWORD 0x01 /* also used for service principals */
 
 enum Token
 {
@@ -110,7 +113,10 @@ typedef struct Reader
 
 static const uint8_t zeros[LOGIN_FIXED_SIZE];
 
-/* Converts as much as is valid and fits, and says whether that was all. */
+/*
+ * Converts text between encodings, as far as it is valid and fits. *output_size gives
+ * the room, and receives the bytes written.  Returns true if all was converted.
+ */
 static bool
 convert(const char *to, const char *from, const void *input, size_t input_size,
 		void *output, size_t *output_size)
@@ -170,7 +176,7 @@ put_big_endian(PgfTdsMessage *message, size_t value, size_t width)
 		put_integer(message, value >> (8 * width), 1);
 }
 
-/* Returns the number of bytes written. */
+/* Appends text as UTF-16, and returns the number of bytes written. */
 static size_t
 put_text(PgfTdsMessage *message, const char *text)
 {
@@ -217,14 +223,17 @@ take_big_endian_16(Reader *reader)
 	return high << 8 | take_integer(reader, 1);
 }
 
-/* The bytes after a length of the given width. */
+/* Reads a length of "width" bytes, and returns a reader of that many bytes. */
 static Reader
 take_counted(Reader *reader, size_t width)
 {
 	return take_part(reader, take_integer(reader, width));
 }
 
-/* The text after a count of characters.  Returns false if only a part was copied. */
+/*
+ * Reads a character count of "width" bytes, then that much UTF-16 text, as UTF-8.
+ * Returns false if only a part was copied.
+ */
 static bool
 take_text(Reader *reader, size_t width, char *text, size_t capacity)
 {
@@ -263,6 +272,7 @@ pgf_tds_read_header(const uint8_t *bytes, PgfTdsHeader *header)
 		   header->length <= PGF_TDS_MAX_PACKET_SIZE;
 }
 
+/* Writes PRELOGIN's options: a table of ids, offsets and sizes, and then the values. */
 static void
 put_options(PgfTdsMessage *message, const PreloginOption *options, size_t count)
 {
@@ -283,7 +293,7 @@ put_options(PgfTdsMessage *message, const PreloginOption *options, size_t count)
 void
 pgf_tds_build_prelogin(PgfTdsMessage *message, const uint8_t *trace_id)
 {
-	/* Fabric's gateway hangs up on a client that sends no trace id. */
+	/* Fabric's gateway disconnects a client that sends no trace id. */
 	const PreloginOption options[] = {
 		{OPTION_VERSION, (const uint8_t[6]){1}, 6},
 		{OPTION_ENCRYPTION, (const uint8_t[]){ENCRYPTION_ON}, 1},
@@ -316,7 +326,7 @@ put_feature(PgfTdsMessage *message, uint8_t id, const uint8_t *data, size_t size
 void
 pgf_tds_build_login(PgfTdsMessage *message, const PgfTdsLoginRequest *request)
 {
-	/* In this workflow the token goes only to a server that asks, after redirects. */
+	/* With this workflow the token is sent only when a server asks, after redirects. */
 	const uint8_t fedauth[] = {FEDAUTH_LIBRARY_ADAL << 1 | request->echo_fedauth,
 							   FEDAUTH_WORKFLOW_PASSWORD};
 	size_t features_pointer;
@@ -347,7 +357,7 @@ pgf_tds_build_login(PgfTdsMessage *message, const PgfTdsLoginRequest *request)
 	put_login_name(message, LOGIN_ATTACH_FILE, "");
 	put_login_name(message, LOGIN_NEW_PASSWORD, "");
 
-	/* Fabric takes the features nowhere but at the end. */
+	/* Fabric accepts the feature list only at the end of the message. */
 	set_integer(message, features_pointer, message->size, 4);
 	put_feature(message, FEATURE_FEDAUTH, fedauth, sizeof(fedauth));
 	put_feature(message, FEATURE_UTF8, (const uint8_t[]){1}, 1);
@@ -379,6 +389,7 @@ put_change(PgfTdsMessage *message, enum Change change, const void *value, size_t
 	put_integer(message, 0, 1); /* no old value */
 }
 
+/* Writes the tokens of a successful login, with the real session's settings. */
 static void
 put_acceptance(PgfTdsMessage *message, const PgfTdsSession *session)
 {
@@ -397,8 +408,9 @@ put_acceptance(PgfTdsMessage *message, const PgfTdsSession *session)
 	put_integer(message, 10, 2);
 	put_integer(message, 1, 1); /* the language is T-SQL */
 	put_big_endian(message, TDS_VERSION_7_4, 4);
-	put_integer(message, 0, 1);					   /* no product name */
-	put_bytes(message, (const uint8_t[4]){12}, 4); /* the version that Fabric gives */
+	put_integer(message, 0, 1); /* no product name */
+	put_bytes(message, (const uint8_t[4]){12},
+			  4); /* the server version that Fabric reports */
 }
 
 void
@@ -461,7 +473,10 @@ parse_number(const char *text, long limit)
 	return end > text && *end == '\0' && number <= limit ? number : -1;
 }
 
-/* The name is host[\instance][:port]; a port there outranks the one beside it. */
+/*
+ * Parses a redirect.  The name is host[\instance][:port], and a port in the name
+ * overrides the separate port field.
+ */
 static bool
 parse_routing(Reader route, PgfTdsAddress *address)
 {
@@ -483,7 +498,7 @@ parse_routing(Reader route, PgfTdsAddress *address)
 	memcpy(address->host, name, host_length);
 	address->host[host_length] = '\0';
 
-	/* To OpenSSL, an empty name or a leading dot would match other hosts. */
+	/* OpenSSL would let an empty name, or one with a leading dot, match other hosts. */
 	return address->port > 0 && host_length > 0 && name[0] != '.' &&
 		   strspn(name, HOST_CHARACTERS) == host_length;
 }
@@ -495,6 +510,7 @@ raise_verdict(PgfTdsLoginReply *reply, PgfTdsVerdict verdict)
 		reply->verdict = verdict;
 }
 
+/* Parses an ENVCHANGE token, which gives a packet size, a collation or a redirect. */
 static bool
 parse_change(Reader change, PgfTdsLoginReply *reply)
 {
@@ -535,6 +551,7 @@ parse_error(Reader error, PgfTdsLoginReply *reply)
 	return !error.failed;
 }
 
+/* Parses one token, TDS's unit of a reply.  Returns false if it is bad or unknown. */
 static bool
 parse_token(Reader *reader, PgfTdsLoginReply *reply)
 {
@@ -552,7 +569,10 @@ parse_token(Reader *reader, PgfTdsLoginReply *reply)
 			take_part(&body, 1); /* the language */
 			return take_integer(&body, 1) == TDS_VERSION_7_4 >> 24;
 		case TOKEN_FEDAUTHINFO:
-			/* It suggests an authority, but only the configured one gets our secret. */
+			/*
+			 * Ignore the authority that the server suggests.  Only the configured
+			 * authority may receive our secret.
+			 */
 			raise_verdict(reply, PGF_TDS_VERDICT_WANTS_TOKEN);
 			take_counted(reader, 4);
 			break;

@@ -1,9 +1,14 @@
 /*
  * tds_message.h
- *	  The bytes of a TDS 7.4 login with an Entra token, as [MS-TDS] lays them out.
+ *	  Building and parsing the messages of a TDS 7.4 login, as [MS-TDS] defines them.
  *
- * Nothing here knows PostgreSQL, keeps memory or does I/O, so it can be fuzzed and run
- * on any thread.  Text is UTF-8 on this side and UTF-16 on the wire.
+ * A login sends PRELOGIN, LOGIN7 and, if the server asks, the Entra token.  Build each
+ * in a PgfTdsMessage, check its "failed" flag, send it in packets that start with
+ * pgf_tds_write_header(), and parse the reply.
+ *
+ * The caller owns all memory.  Nothing here throws, does I/O or depends on PostgreSQL,
+ * so it can be fuzzed and run on any thread.  Text is UTF-8 in these structs, and
+ * UTF-16 on the wire.
  */
 #ifndef PGF_TDS_MESSAGE_H
 #define PGF_TDS_MESSAGE_H
@@ -13,7 +18,7 @@
 #include <stdint.h>
 
 #define PGF_TDS_HEADER_SIZE 8
-#define PGF_TDS_DONE_SIZE 13 /* of the token that ends each statement's reply */
+#define PGF_TDS_DONE_SIZE 13 /* the DONE token ends each statement's reply */
 #define PGF_TDS_LOGIN_PACKET_SIZE 4096
 #define PGF_TDS_MAX_PACKET_SIZE 32767
 #define PGF_TDS_MAX_MESSAGE_SIZE 65536
@@ -33,7 +38,7 @@ typedef enum PgfTdsPacketType
 typedef struct PgfTdsHeader
 {
 	uint8_t type;
-	bool is_last;  /* of its message */
+	bool is_last;  /* the last packet of its message */
 	size_t length; /* including the header */
 	uint16_t session_id;
 	uint8_t sequence;
@@ -58,10 +63,10 @@ typedef struct PgfTdsLoginRequest
 	const char *server_name; /* with its instance, after a redirect */
 	const char *database;
 	const char *application;
-	bool echo_fedauth; /* the server's requires_fedauth */
+	bool echo_fedauth; /* copy of the PRELOGIN reply's requires_fedauth */
 } PgfTdsLoginRequest;
 
-/* What a login settles for the rest of the connection. */
+/* The settings that a login establishes for the rest of the connection. */
 typedef struct PgfTdsSession
 {
 	size_t packet_size;
@@ -76,7 +81,7 @@ typedef struct PgfTdsAddress
 	char server_name[PGF_TDS_NAME_SIZE]; /* the host, or host\instance */
 } PgfTdsAddress;
 
-/* Where a reply says several of these, the later one here wins. */
+/* The outcome of a login message.  If a reply implies several, the highest wins. */
 typedef enum PgfTdsVerdict
 {
 	PGF_TDS_VERDICT_MALFORMED,
@@ -105,7 +110,7 @@ extern void pgf_tds_build_login(PgfTdsMessage *message,
 								const PgfTdsLoginRequest *request);
 extern void pgf_tds_build_token(PgfTdsMessage *message, const char *token);
 
-/* What we answer to a request of FreeTDS, while it believes that it is logging in. */
+/* Builds the stub server's answer to one of FreeTDS's login messages. */
 extern void pgf_tds_build_greeting(PgfTdsMessage *message, uint8_t request_type,
 								   const PgfTdsSession *session);
 

@@ -2,9 +2,11 @@
  * tds_relay.c
  *	  A thread that carries TDS packets between FreeTDS's socket and our TLS stream.
  *
- * FreeTDS blocks in reads that a latch cannot end.  So the relay holds a reply back
- * until it is complete or fills the buffer.  The backend waits on its latch for the
- * socket to turn readable, and FreeTDS then finds all of a small reply already there.
+ * FreeTDS blocks in reads that a latch cannot interrupt.  So the relay holds a reply
+ * back until it is complete or fills the buffer.  The backend waits on its latch for
+ * the socket to become readable, and FreeTDS then reads a small reply without blocking.
+ *
+ * In this file the client is FreeTDS, and the server is the SQL endpoint.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* NOLINT: for dup3 */
@@ -35,25 +37,26 @@ struct PgfTdsRelay
 	int client; /* our end of the socket pair */
 	SSL *tls;
 
-	/* What each side was not ready for in this turn, as poll() events. */
+	/* The poll() events that each side blocked on, in this pass of the loop. */
 	short client_events;
 	short server_events;
 	bool client_gone;
 	bool server_gone;
 
-	/* The backend reads these two as well. */
+	/* The backend's thread also reads these two flags. */
 	atomic_bool awaiting_reply;
 	atomic_bool reply_failed;
 
 	size_t request_size;
 	uint8_t request[PGF_TDS_MAX_PACKET_SIZE];
 
-	/* Where the server is in its stream of packets. */
+	/* Our position in the server's stream of packets. */
 	bool inside_reply;
 	size_t packet_bytes_seen;
 	uint8_t header_bytes[PGF_TDS_HEADER_SIZE];
 	PgfTdsHeader header;
-	uint8_t last_bytes[PGF_TDS_DONE_SIZE]; /* of their contents */
+	uint8_t last_bytes[PGF_TDS_DONE_SIZE]; /* the end of the reply so far, without
+											  headers */
 
 	bool awaiting_first_packet;
 	size_t reply_size;
@@ -61,7 +64,10 @@ struct PgfTdsRelay
 	uint8_t reply[REPLY_BUFFER_SIZE];
 };
 
-/* These two turn the result of a read or write into the number of bytes moved. */
+/*
+ * Returns the bytes that a read or write on the client's socket moved.  If none, notes
+ * the event to wait for, or that the client is gone. server_moved() does likewise.
+ */
 static size_t
 client_moved(PgfTdsRelay *relay, ssize_t result, short event)
 {
@@ -93,7 +99,10 @@ server_moved(PgfTdsRelay *relay, int result)
 	}
 }
 
-/* Each of the four steps returns whether it moved anything. */
+/*
+ * Reads from FreeTDS.  Like the relay's other three steps, returns true if it made
+ * progress.
+ */
 static bool
 receive_request(PgfTdsRelay *relay)
 {
@@ -109,7 +118,10 @@ receive_request(PgfTdsRelay *relay)
 	return moved > 0;
 }
 
-/* Each packet is one write, since the server wants it whole in one TLS record. */
+/*
+ * Forwards one whole packet to the server.  That is a single write, since the server
+ * needs each packet whole in one TLS record.
+ */
 static bool
 send_request(PgfTdsRelay *relay)
 {
@@ -141,7 +153,10 @@ keep_last_bytes(PgfTdsRelay *relay, const uint8_t *bytes, size_t size)
 	memcpy(relay->last_bytes + kept, bytes + size - added, added);
 }
 
-/* Every reply ends with a DONE token, whose status follows its type. */
+/*
+ * Notes that the reply is complete, and whether it failed.  Every reply ends with a
+ * DONE token: a type byte, and then a status.
+ */
 static void
 end_reply(PgfTdsRelay *relay)
 {
@@ -152,7 +167,10 @@ end_reply(PgfTdsRelay *relay)
 	relay->awaiting_reply = false;
 }
 
-/* Follows the packet headers in new bytes, to learn where the reply ends. */
+/*
+ * Tracks the packet headers in newly received bytes, to find the end of the reply.
+ * Returns false if the server has broken the protocol.
+ */
 static bool
 follow_packets(PgfTdsRelay *relay, const uint8_t *bytes, size_t size)
 {
@@ -163,7 +181,7 @@ follow_packets(PgfTdsRelay *relay, const uint8_t *bytes, size_t size)
 		size_t wanted = (in_header ? PGF_TDS_HEADER_SIZE : relay->header.length) - seen;
 		size_t step = wanted < size ? wanted : size;
 
-		/* Words that nobody asked for would be taken for the next query's answer. */
+		/* FreeTDS would mistake unsolicited data for the next query's reply. */
 		if (!relay->awaiting_reply)
 			return false;
 		if (in_header)
@@ -189,7 +207,10 @@ follow_packets(PgfTdsRelay *relay, const uint8_t *bytes, size_t size)
 	return true;
 }
 
-/* The previous reply has been read, so this one starts the buffer. */
+/*
+ * Passes the reply's first packet through pgf_tds_retype_utf8(), once all of it has
+ * arrived.  It starts the buffer, since the previous reply has been delivered.
+ */
 static void
 edit_first_packet(PgfTdsRelay *relay)
 {
@@ -230,6 +251,10 @@ receive_reply(PgfTdsRelay *relay)
 	return moved > 0;
 }
 
+/*
+ * Sends buffered bytes to FreeTDS, but only once the reply is complete, the buffer is
+ * full or the server is gone.
+ */
 static bool
 deliver_reply(PgfTdsRelay *relay)
 {
@@ -252,7 +277,10 @@ deliver_reply(PgfTdsRelay *relay)
 static void
 wait_for_sockets(PgfTdsRelay *relay)
 {
-	/* A hang-up is reported whatever the events, which is how a stop gets through. */
+	/*
+	 * poll() reports a hang-up whatever the events, so pgf_tds_relay_stop() can always
+	 * wake us.
+	 */
 	struct pollfd sockets[] = {
 		{.fd = relay->client, .events = relay->client_events},
 		{.fd = relay->server_events ? SSL_get_fd(relay->tls) : -1,
@@ -269,7 +297,10 @@ is_finished(const PgfTdsRelay *relay)
 	return relay->client_gone || (relay->server_gone && relay->reply_size == 0);
 }
 
-/* If this is not sent, the server still ends the request when it sees us leave. */
+/*
+ * Sends ATTENTION, TDS's cancel request.  Failure is harmless, since the server also
+ * ends the request when the connection closes.
+ */
 static void
 send_attention(PgfTdsRelay *relay)
 {
@@ -305,7 +336,10 @@ run_relay(void *argument)
 	return NULL;
 }
 
-/* Returns 0 or an errno value. */
+/*
+ * Replaces "client" with one end of a socket pair, and starts the thread on the other.
+ * Returns 0 or an errno value.
+ */
 static int
 connect_and_run(PgfTdsRelay *relay, int client)
 {

@@ -2,7 +2,9 @@
  * tds_relay.h
  *	  A thread that carries TDS packets between FreeTDS's socket and our TLS stream.
  *
- * Nothing here knows PostgreSQL or FreeTDS, and nothing throws.
+ * After logging in, call pgf_tds_relay_start() with FreeTDS's socket and the TLS
+ * stream.  Call pgf_tds_relay_stop() before closing either.  Nothing here throws, or
+ * depends on PostgreSQL or FreeTDS.
  */
 #ifndef PGF_TDS_RELAY_H
 #define PGF_TDS_RELAY_H
@@ -14,16 +16,16 @@
 typedef struct PgfTdsRelay PgfTdsRelay;
 
 /*
- * Makes the descriptor "client" lead to "tls", closing whatever it led to before.  The
- * caller still owns both, but must leave "tls" alone until the relay has stopped.
- * Returns NULL on failure.
+ * Connects the descriptor "client" to "tls", closing its previous connection.  The
+ * caller still owns both, but must not use "tls" until the relay has stopped.  Returns
+ * NULL on failure.
  */
 extern PgfTdsRelay *pgf_tds_relay_start(int client, SSL *tls, PgfTdsError *error);
 
-/* Once a reply has begun: has the server sent all of it? */
+/* Has the server sent the whole reply?  Valid only once the reply has begun. */
 extern bool pgf_tds_relay_has_reply(const PgfTdsRelay *relay);
 
-/* Once a reply has begun: has it ended with the mark of a failure? */
+/* Did the reply end with a failure status?  Valid only once the reply has begun. */
 extern bool pgf_tds_relay_reply_failed(const PgfTdsRelay *relay);
 
 /*

@@ -2,11 +2,13 @@
  * tds_retype.c
  *	  Hiding UTF-8 columns from FreeTDS's character conversion.
  *
- * FreeTDS streams every varchar through its converter, even from UTF-8 to UTF-8, and
- * db-lib cannot turn that off.  On a table of text it is a quarter of a scan's time.  A
- * varbinary's values are laid out alike and are only copied, so changing a column's
- * description is enough.  Each change stands alone: at anything unfamiliar or cut short
- * we stop, and the remaining columns take the slower way.
+ * FreeTDS passes every varchar through its converter, even from UTF-8 to UTF-8, and
+ * db-lib cannot turn that off.  On a table of text, this takes a quarter of a scan's
+ * time.  A varbinary has the same layout on the wire and is only copied, so it is
+ * enough to change the column's type in the result's description.
+ *
+ * Each column is changed independently.  We stop at anything unknown or truncated, and
+ * FreeTDS converts the remaining columns as usual.
  */
 #include "net/tds_retype.h"
 
@@ -47,7 +49,7 @@ skip(Packet *packet, size_t size)
 	return true;
 }
 
-/* The size of a type's details, or -1. */
+/* Returns the size of the details that follow a type byte, or -1 if it is unknown. */
 static int
 details_size(uint8_t type)
 {
@@ -87,6 +89,7 @@ details_size(uint8_t type)
 	}
 }
 
+/* Rewrites a varchar column as a marked varbinary, and removes its collation. */
 static void
 retype(Packet *packet)
 {
@@ -100,6 +103,7 @@ retype(Packet *packet)
 			packet->left - COLLATION_OFFSET);
 }
 
+/* Steps over a column, retyping it if it is a UTF-8 varchar.  False means stop. */
 static bool
 pass_column(Packet *packet)
 {
@@ -115,6 +119,7 @@ pass_column(Packet *packet)
 		   skip(packet, 1 + 2 * packet->next[0]);
 }
 
+/* Steps over a token that can come before the first row.  False means stop. */
 static bool
 pass_token(Packet *packet)
 {

@@ -17,7 +17,10 @@
 #define MONEY_SCALE 4
 #define MICROSECONDS_PER_MINUTE 60000000LL
 
-/* datetime counts in 1/300 s, which no number of digits can hold. */
+/*
+ * datetime counts in 1/300 s, which no decimal scale holds exactly, so report a scale
+ * finer than microseconds.
+ */
 #define DATETIME_SCALE 7
 
 typedef struct Guid
@@ -95,7 +98,10 @@ pgf_tds_describe(DBPROCESS *process, int column)
 	return description;
 }
 
-/* After the sign come as many bytes as the precision needs, the highest first. */
+/*
+ * Reads a decimal: a sign byte, then a big-endian magnitude whose size depends on the
+ * precision.
+ */
 static void
 read_decimal(const DBNUMERIC *decimal, PgfTdsValue *value)
 {
@@ -117,6 +123,7 @@ read_money(int64_t amount, PgfTdsValue *value)
 	value->magnitude = amount < 0 ? -(uint64_t) amount : (uint64_t) amount;
 }
 
+/* Reorders a GUID's first three fields from host order to that of its text form. */
 static void
 read_uuid(Guid guid, PgfTdsValue *value)
 {
@@ -187,7 +194,7 @@ pgf_tds_read(const PgfTdsColumn *column, PgfTdsValue *value)
 			read_moment(moment->date, (int64_t) (moment->time / 10), value);
 			break;
 		case SYBDATETIME:
-			/* To the nearest millisecond, as the server shows it. */
+			/* Round to the nearest millisecond, as the server displays it. */
 			read_moment(datetime->dtdays, (datetime->dttime * 10LL + 1) / 3 * 1000,
 						value);
 			break;

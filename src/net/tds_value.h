@@ -1,8 +1,10 @@
 /*
  * tds_value.h
- *	  The columns of a result, and their values in forms that do not show db-lib's.
+ *	  The columns and values of a query's result, in types independent of FreeTDS.
  *
- * Nothing here throws or allocates.
+ * Describe each column once for a result, with pgf_tds_column() or pgf_tds_describe(),
+ * and pass the description to pgf_tds_read() for each row.  Text and binary values
+ * point into FreeTDS's row buffer.  Nothing here throws or allocates.
  */
 #ifndef PGF_TDS_VALUE_H
 #define PGF_TDS_VALUE_H
@@ -12,7 +14,7 @@
 
 struct tds_dblib_dbprocess;
 
-/* Each names the fields of PgfTdsValue that it uses. */
+/* The comment on each kind names the fields of PgfTdsValue that it sets. */
 typedef enum PgfTdsValueKind
 {
 	PGF_TDS_NULL,
@@ -31,7 +33,7 @@ typedef enum PgfTdsValueKind
 	PGF_TDS_OTHER
 } PgfTdsValueKind;
 
-/* Valid while its result is the current one. */
+/* A column's description, valid until the connection moves to another result. */
 typedef struct PgfTdsColumn
 {
 	PgfTdsValueKind kind;
