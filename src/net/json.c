@@ -23,7 +23,7 @@ unwrap(const PgfJson *value)
 }
 
 static bool
-is(const PgfJson *value, enum json_type type)
+has_type(const PgfJson *value, enum json_type type)
 {
 	return json_object_is_type(unwrap(value), type);
 }
@@ -33,7 +33,7 @@ is(const PgfJson *value, enum json_type type)
  * 300 times the size of its text, and json-c's parser cannot be cancelled.
  */
 static bool
-is_too_intricate(const char *text, size_t length)
+tree_is_too_large(const char *text, size_t length)
 {
 	size_t bytes = 0;
 	char quote = '\0';
@@ -62,7 +62,7 @@ pgf_json_parse(const char *text, size_t length, const char **problem)
 	struct json_object *root;
 	enum json_tokener_error error;
 
-	if (is_too_intricate(text, length))
+	if (tree_is_too_large(text, length))
 	{
 		*problem = "too many values";
 		return NULL;
@@ -104,13 +104,13 @@ pgf_json_free(void *root)
 bool
 pgf_json_is_object(const PgfJson *value)
 {
-	return is(value, json_type_object);
+	return has_type(value, json_type_object);
 }
 
 bool
 pgf_json_is_array(const PgfJson *value)
 {
-	return is(value, json_type_array);
+	return has_type(value, json_type_array);
 }
 
 const PgfJson *
@@ -153,13 +153,14 @@ pgf_json_next(const PgfJson *object, const void **cursor, const char **key,
 const char *
 pgf_json_string(const PgfJson *value)
 {
-	return is(value, json_type_string) ? json_object_get_string(unwrap(value)) : NULL;
+	return has_type(value, json_type_string) ? json_object_get_string(unwrap(value))
+											 : NULL;
 }
 
 bool
 pgf_json_is_true(const PgfJson *value)
 {
-	return is(value, json_type_boolean) && json_object_get_boolean(unwrap(value));
+	return has_type(value, json_type_boolean) && json_object_get_boolean(unwrap(value));
 }
 
 bool
@@ -169,7 +170,7 @@ pgf_json_int64(const PgfJson *value, int64_t *result)
 	char *end;
 	long long number;
 
-	if (is(value, json_type_int))
+	if (has_type(value, json_type_int))
 	{
 		*result = json_object_get_int64(unwrap(value));
 		return true;

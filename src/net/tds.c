@@ -45,7 +45,7 @@ struct PgfTds
 	int timeout_ms;
 	int64 deadline;
 	bool is_stream;
-	bool has_moved; /* a stream advanced since its deadline was set */
+	bool has_advanced; /* a stream advanced since its deadline was set */
 	PgfTdsError error;
 };
 
@@ -104,9 +104,9 @@ static int
 must_stop_waiting(void *process)
 {
 	/* Restart a stream's timeout here, to avoid reading the clock for each row. */
-	if (current->has_moved)
+	if (current->has_advanced)
 		current->deadline = pgf_clock_ms() + current->timeout_ms;
-	current->has_moved = false;
+	current->has_advanced = false;
 
 	if (pgf_clock_ms() < current->deadline)
 		return QueryCancelPending || ProcDiePending;
@@ -154,7 +154,7 @@ call_dblib(PgfTds *tds, RETCODE (*function)(DBPROCESS *))
 	leave_dblib();
 	CHECK_FOR_INTERRUPTS();
 	if (tds->is_stream)
-		tds->has_moved = true;
+		tds->has_advanced = true;
 	else if (pgf_clock_ms() >= tds->deadline)
 		time_out(tds);
 	return result;
@@ -375,7 +375,7 @@ pgf_tds_send(PgfTds *tds, const PgfTdsQuery *query)
 	tds->timeout_ms = query->timeout_ms;
 	tds->deadline = pgf_clock_ms() + query->timeout_ms;
 	tds->is_stream = query->is_stream;
-	tds->has_moved = false;
+	tds->has_advanced = false;
 
 	enter_dblib(tds);
 	sent = dbcmd(tds->process, query->batch) == SUCCEED &&

@@ -31,22 +31,22 @@
  * The stub serves several clients at once, so that another process that connects and
  * stays silent cannot stall FreeTDS.
  */
-#define MAX_CALLERS 16
+#define MAX_CLIENTS 16
 
-typedef struct Caller
+typedef struct Client
 {
 	size_t size;
 	uint8_t packet[PGF_TDS_LOGIN_PACKET_SIZE];
-} Caller;
+} Client;
 
-typedef struct Greeter
+typedef struct StubServer
 {
 	const PgfTdsSession *session;
 	int listener;
 	struct sockaddr_in address;
-	Caller callers[MAX_CALLERS];
+	Client clients[MAX_CLIENTS];
 	PgfTdsMessage answer;
-} Greeter;
+} StubServer;
 
 const char *
 pgf_tds_overriding_variable(void)
@@ -61,12 +61,12 @@ pgf_tds_overriding_variable(void)
 }
 
 static bool
-send_answer(Greeter *greeter, int socket, uint8_t request_type)
+send_answer(StubServer *stub, int socket, uint8_t request_type)
 {
-	PgfTdsMessage *answer = &greeter->answer;
+	PgfTdsMessage *answer = &stub->answer;
 	uint8_t header[PGF_TDS_HEADER_SIZE];
 
-	pgf_tds_build_greeting(answer, request_type, greeter->session);
+	pgf_tds_build_greeting(answer, request_type, stub->session);
 
 	/* Send a session id, or FreeTDS would run a query to learn it. */
 	pgf_tds_write_header(header, (PgfTdsHeader){.type = PGF_TDS_REPLY,
@@ -83,27 +83,27 @@ send_answer(Greeter *greeter, int socket, uint8_t request_type)
  * the client has disconnected, or has sent anything but one valid packet.
  */
 static bool
-serve_caller(Greeter *greeter, Caller *caller, int socket)
+serve_client(StubServer *stub, Client *client, int socket)
 {
 	PgfTdsHeader header;
-	ssize_t received = recv(socket, caller->packet + caller->size,
-							sizeof(caller->packet) - caller->size, 0);
+	ssize_t received = recv(socket, client->packet + client->size,
+							sizeof(client->packet) - client->size, 0);
 
 	if (received <= 0)
 		return false;
-	caller->size += (size_t) received;
-	if (caller->size < PGF_TDS_HEADER_SIZE)
+	client->size += (size_t) received;
+	if (client->size < PGF_TDS_HEADER_SIZE)
 		return true;
-	if (!pgf_tds_read_header(caller->packet, &header) || caller->size > header.length)
+	if (!pgf_tds_read_header(client->packet, &header) || client->size > header.length)
 		return false;
-	if (caller->size < header.length)
+	if (client->size < header.length)
 		return true;
-	caller->size = 0;
-	return send_answer(greeter, socket, header.type);
+	client->size = 0;
+	return send_answer(stub, socket, header.type);
 }
 
 static void
-hang_up(struct pollfd *socket)
+close_client(struct pollfd *socket)
 {
 	if (socket->fd >= 0)
 		close(socket->fd);
@@ -112,54 +112,54 @@ hang_up(struct pollfd *socket)
 
 /* The stub server's thread.  Runs until the listening socket is shut down. */
 static void *
-run_greeter(void *argument)
+run_stub(void *argument)
 {
-	Greeter *greeter = argument;
-	struct pollfd sockets[MAX_CALLERS + 1];
-	struct pollfd *listener = &sockets[MAX_CALLERS];
+	StubServer *stub = argument;
+	struct pollfd sockets[MAX_CLIENTS + 1];
+	struct pollfd *listener = &sockets[MAX_CLIENTS];
 	int next = 0;
 
-	for (int i = 0; i <= MAX_CALLERS; i++)
+	for (int i = 0; i <= MAX_CLIENTS; i++)
 		sockets[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-	listener->fd = greeter->listener;
+	listener->fd = stub->listener;
 
-	while (poll(sockets, MAX_CALLERS + 1, -1) > 0 && !(listener->revents & POLLHUP))
+	while (poll(sockets, MAX_CLIENTS + 1, -1) > 0 && !(listener->revents & POLLHUP))
 	{
-		for (int i = 0; i < MAX_CALLERS; i++)
+		for (int i = 0; i < MAX_CLIENTS; i++)
 			if (sockets[i].revents &&
-				!serve_caller(greeter, &greeter->callers[i], sockets[i].fd))
-				hang_up(&sockets[i]);
+				!serve_client(stub, &stub->clients[i], sockets[i].fd))
+				close_client(&sockets[i]);
 		if (!listener->revents)
 			continue;
 
-		hang_up(&sockets[next]);
-		greeter->callers[next].size = 0;
+		close_client(&sockets[next]);
+		stub->clients[next].size = 0;
 		sockets[next].fd =
 			accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (sockets[next].fd < 0)
 			break;
-		next = (next + 1) % MAX_CALLERS;
+		next = (next + 1) % MAX_CLIENTS;
 	}
 
 	/* If the loop ended on an error, FreeTDS must not be left waiting. */
 	shutdown(listener->fd, SHUT_RDWR);
-	for (int i = 0; i < MAX_CALLERS; i++)
-		hang_up(&sockets[i]);
+	for (int i = 0; i < MAX_CLIENTS; i++)
+		close_client(&sockets[i]);
 	return NULL;
 }
 
 static bool
-listen_on_loopback(Greeter *greeter)
+listen_on_loopback(StubServer *stub)
 {
-	struct sockaddr *address = (struct sockaddr *) &greeter->address;
-	socklen_t size = sizeof(greeter->address);
+	struct sockaddr *address = (struct sockaddr *) &stub->address;
+	socklen_t size = sizeof(stub->address);
 
-	greeter->address.sin_family = AF_INET;
-	greeter->address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-	greeter->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	return greeter->listener >= 0 && bind(greeter->listener, address, size) == 0 &&
-		   getsockname(greeter->listener, address, &size) == 0 &&
-		   listen(greeter->listener, MAX_CALLERS) == 0;
+	stub->address.sin_family = AF_INET;
+	stub->address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	stub->listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	return stub->listener >= 0 && bind(stub->listener, address, size) == 0 &&
+		   getsockname(stub->listener, address, &size) == 0 &&
+		   listen(stub->listener, MAX_CLIENTS) == 0;
 }
 
 /*
@@ -167,7 +167,7 @@ listen_on_loopback(Greeter *greeter)
  * because the host's own file could send FreeTDS elsewhere.
  */
 static DBPROCESS *
-dial(int configuration)
+connect_dblib(int configuration)
 {
 	LOGINREC *login = dblogin();
 	DBPROCESS *process = NULL;
@@ -195,29 +195,29 @@ handover_failed(PgfTdsError *error, const char *reason)
 
 /* Starts the stub, has FreeTDS log in to it, and stops the stub again. */
 static DBPROCESS *
-greet(Greeter *greeter, int configuration, PgfTdsError *error)
+log_in_to_stub(StubServer *stub, int configuration, PgfTdsError *error)
 {
 	DBPROCESS *process;
 	pthread_t thread;
 	int failure;
 
-	if (!listen_on_loopback(greeter) ||
+	if (!listen_on_loopback(stub) ||
 		dprintf(configuration,
 				"[" SECTION "]\nhost = 127.0.0.1\nport = %d\nencryption = off\n",
-				ntohs(greeter->address.sin_port)) < 0)
+				ntohs(stub->address.sin_port)) < 0)
 	{
 		handover_failed(error, strerror(errno));
 		return NULL;
 	}
-	failure = pgf_thread_start(&thread, run_greeter, greeter);
+	failure = pgf_thread_start(&thread, run_stub, stub);
 	if (failure != 0)
 	{
 		handover_failed(error, strerror(failure));
 		return NULL;
 	}
 
-	process = dial(configuration);
-	shutdown(greeter->listener, SHUT_RDWR);
+	process = connect_dblib(configuration);
+	shutdown(stub->listener, SHUT_RDWR);
 	pthread_join(thread, NULL);
 	if (process == NULL)
 		handover_failed(error, "it needs /proc and 127.0.0.1");
@@ -227,12 +227,12 @@ greet(Greeter *greeter, int configuration, PgfTdsError *error)
 DBPROCESS *
 pgf_tds_open_dblib(const PgfTdsSession *session, PgfTdsError *error)
 {
-	Greeter *greeter = calloc(1, sizeof(Greeter));
+	StubServer *stub = calloc(1, sizeof(StubServer));
 	int configuration = memfd_create("freetds.conf", MFD_CLOEXEC);
 	const char *variable = pgf_tds_overriding_variable();
 	DBPROCESS *process = NULL;
 
-	if (greeter == NULL || configuration < 0)
+	if (stub == NULL || configuration < 0)
 		handover_failed(error, strerror(errno));
 	else if (variable != NULL)
 		pgf_tds_fail(error, PGF_TDS_LOCAL,
@@ -241,13 +241,13 @@ pgf_tds_open_dblib(const PgfTdsSession *session, PgfTdsError *error)
 					 variable);
 	else
 	{
-		greeter->session = session;
-		process = greet(greeter, configuration, error);
-		if (greeter->listener >= 0)
-			close(greeter->listener);
+		stub->session = session;
+		process = log_in_to_stub(stub, configuration, error);
+		if (stub->listener >= 0)
+			close(stub->listener);
 	}
 	if (configuration >= 0)
 		close(configuration);
-	free(greeter);
+	free(stub);
 	return process;
 }

@@ -36,7 +36,7 @@
 #define DEAD_PEER_MS 60000
 
 /* The state of one login, across all of its redirects. */
-typedef struct Dialogue
+typedef struct LoginState
 {
 	const PgfTdsLogin *login;
 	PgfTdsAddress *address;
@@ -47,7 +47,7 @@ typedef struct Dialogue
 	bool encrypted; /* has this host's handshake finished? */
 	uint8 trace_id[PGF_TDS_TRACE_ID_SIZE];
 	PgfTdsMessage message; /* the message being sent or received */
-} Dialogue;
+} LoginState;
 
 /* Returns the reason for OpenSSL's error, and clears its error queue. */
 static const char *
@@ -68,15 +68,14 @@ tls_problem(void)
  * socket event to await, or 0 if the connection is lost.
  */
 static size_t
-try_transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction,
-			 int *wait_for)
+try_transfer(LoginState *state, uint8 *bytes, size_t size, int direction, int *wait_for)
 {
-	PgfTdsStream *stream = dialogue->stream;
+	PgfTdsStream *stream = state->stream;
 	bool sending = direction == WL_SOCKET_WRITEABLE;
 	ssize_t moved;
 
 	*wait_for = 0;
-	if (dialogue->encrypted)
+	if (state->encrypted)
 	{
 		ERR_clear_error();
 		moved = sending ? SSL_write(stream->tls, bytes, (int) size)
@@ -99,28 +98,28 @@ try_transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction,
 
 /* Sends (WL_SOCKET_WRITEABLE) or receives (WL_SOCKET_READABLE) exactly "size" bytes. */
 static bool
-transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction)
+transfer(LoginState *state, uint8 *bytes, size_t size, int direction)
 {
 	while (size > 0)
 	{
 		int wait_for;
-		size_t moved = try_transfer(dialogue, bytes, size, direction, &wait_for);
+		size_t moved = try_transfer(state, bytes, size, direction, &wait_for);
 
 		if (moved == 0 && wait_for == 0)
-			return pgf_tds_fail(dialogue->error, PGF_TDS_LOST,
+			return pgf_tds_fail(state->error, PGF_TDS_LOST,
 								"The server closed the connection during the login.");
 		if (moved == 0)
-			pgf_wait_socket(dialogue->stream->socket, wait_for, dialogue->deadline);
+			pgf_wait_socket(state->stream->socket, wait_for, state->deadline);
 
 		/*
 		 * Check even while bytes flow, or a peer that keeps sending could block us
 		 * forever.
 		 */
 		CHECK_FOR_INTERRUPTS();
-		if (pgf_clock_ms() >= dialogue->deadline)
-			return pgf_tds_fail(dialogue->error, PGF_TDS_TIMEOUT,
+		if (pgf_clock_ms() >= state->deadline)
+			return pgf_tds_fail(state->error, PGF_TDS_TIMEOUT,
 								"The login did not finish within %d ms.",
-								dialogue->login->route->connect_timeout_ms);
+								state->login->route->connect_timeout_ms);
 		bytes += moved;
 		size -= moved;
 	}
@@ -132,14 +131,14 @@ transfer(Dialogue *dialogue, uint8 *bytes, size_t size, int direction)
  * it whole in one TLS record.
  */
 static bool
-send_message(Dialogue *dialogue, PgfTdsPacketType type)
+send_message(LoginState *state, PgfTdsPacketType type)
 {
-	const PgfTdsMessage *message = &dialogue->message;
+	const PgfTdsMessage *message = &state->message;
 	uint8 packet[PGF_TDS_LOGIN_PACKET_SIZE];
 	PgfTdsHeader header = {.type = type};
 
 	if (message->failed)
-		return pgf_tds_fail(dialogue->error, PGF_TDS_LOCAL,
+		return pgf_tds_fail(state->error, PGF_TDS_LOCAL,
 							"The token or a name is too long, or is not valid UTF-8.");
 	for (size_t sent = 0; sent < message->size;)
 	{
@@ -151,52 +150,52 @@ send_message(Dialogue *dialogue, PgfTdsPacketType type)
 		header.length = PGF_TDS_HEADER_SIZE + size;
 		header.sequence++;
 		pgf_tds_write_header(packet, header);
-		if (!transfer(dialogue, packet, header.length, WL_SOCKET_WRITEABLE))
+		if (!transfer(state, packet, header.length, WL_SOCKET_WRITEABLE))
 			return false;
 	}
 	return true;
 }
 
 static bool
-not_understood(Dialogue *dialogue)
+invalid_reply(LoginState *state)
 {
-	return pgf_tds_fail(dialogue->error, PGF_TDS_PROTOCOL,
+	return pgf_tds_fail(state->error, PGF_TDS_PROTOCOL,
 						"Its answer to the login is not valid TDS 7.4.");
 }
 
 /* Appends a packet's contents to the message. */
 static bool
-receive_packet(Dialogue *dialogue, PgfTdsHeader *header)
+receive_packet(LoginState *state, PgfTdsHeader *header)
 {
-	PgfTdsMessage *message = &dialogue->message;
+	PgfTdsMessage *message = &state->message;
 	uint8 bytes[PGF_TDS_HEADER_SIZE];
 	size_t size;
 
-	if (!transfer(dialogue, bytes, sizeof(bytes), WL_SOCKET_READABLE))
+	if (!transfer(state, bytes, sizeof(bytes), WL_SOCKET_READABLE))
 		return false;
 	if (!pgf_tds_read_header(bytes, header) ||
 		(header->type != PGF_TDS_REPLY && header->type != PGF_TDS_PRELOGIN))
-		return not_understood(dialogue);
+		return invalid_reply(state);
 
 	size = header->length - PGF_TDS_HEADER_SIZE;
 	if (size > sizeof(message->data) - message->size)
-		return not_understood(dialogue);
+		return invalid_reply(state);
 	message->size += size;
-	return transfer(dialogue, message->data + message->size - size, size,
+	return transfer(state, message->data + message->size - size, size,
 					WL_SOCKET_READABLE);
 }
 
 /* Sends the message, and replaces it with the reply. */
 static bool
-exchange(Dialogue *dialogue, PgfTdsPacketType type)
+exchange(LoginState *state, PgfTdsPacketType type)
 {
 	PgfTdsHeader header = {0};
 
-	if (!send_message(dialogue, type))
+	if (!send_message(state, type))
 		return false;
-	dialogue->message.size = 0;
+	state->message.size = 0;
 	while (!header.is_last)
-		if (!receive_packet(dialogue, &header))
+		if (!receive_packet(state, &header))
 			return false;
 	return true;
 }
@@ -209,20 +208,20 @@ set_socket_option(int socket, int level, int option, int value)
 }
 
 static bool
-open_socket(Dialogue *dialogue)
+open_socket(LoginState *state)
 {
-	PgfRoute route = *dialogue->login->route;
+	PgfRoute route = *state->login->route;
 	char problem[256];
 	int socket;
 
-	route.connect_timeout_ms = (int) Max(dialogue->deadline - pgf_clock_ms(), 1);
-	socket = pgf_tcp_connect(&route, dialogue->address->host, dialogue->address->port,
+	route.connect_timeout_ms = (int) Max(state->deadline - pgf_clock_ms(), 1);
+	socket = pgf_tcp_connect(&route, state->address->host, state->address->port,
 							 problem, sizeof(problem));
 	if (socket < 0)
-		return pgf_tds_fail(dialogue->error, PGF_TDS_UNREACHABLE, "%s.", problem);
+		return pgf_tds_fail(state->error, PGF_TDS_UNREACHABLE, "%s.", problem);
 
-	dialogue->stream->socket = socket;
-	dialogue->encrypted = false;
+	state->stream->socket = socket;
+	state->encrypted = false;
 	set_socket_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
 	set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 	set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
@@ -233,23 +232,23 @@ open_socket(Dialogue *dialogue)
 
 /* Exchanges PRELOGIN messages, and fails unless the server offers encryption. */
 static bool
-agree_on_encryption(Dialogue *dialogue, PgfTdsPreloginReply *reply)
+agree_on_encryption(LoginState *state, PgfTdsPreloginReply *reply)
 {
-	PgfTdsMessage *message = &dialogue->message;
+	PgfTdsMessage *message = &state->message;
 
-	pgf_tds_build_prelogin(message, dialogue->trace_id);
-	if (!exchange(dialogue, PGF_TDS_PRELOGIN))
+	pgf_tds_build_prelogin(message, state->trace_id);
+	if (!exchange(state, PGF_TDS_PRELOGIN))
 		return false;
 	if (!pgf_tds_parse_prelogin_reply(message->data, message->size, reply))
-		return not_understood(dialogue);
-	return reply->encrypts || pgf_tds_fail(dialogue->error, PGF_TDS_PROTOCOL,
+		return invalid_reply(state);
+	return reply->encrypts || pgf_tds_fail(state->error, PGF_TDS_PROTOCOL,
 										   "It does not offer encryption.");
 }
 
 static bool
-tls_setup_failed(Dialogue *dialogue)
+tls_setup_failed(LoginState *state)
 {
-	return pgf_tds_fail(dialogue->error, PGF_TDS_LOCAL, "Could not set up TLS: %s.",
+	return pgf_tds_fail(state->error, PGF_TDS_LOCAL, "Could not set up TLS: %s.",
 						tls_problem());
 }
 
@@ -260,17 +259,17 @@ free_tls_context(void *context)
 }
 
 static bool
-create_tls_context(Dialogue *dialogue)
+create_tls_context(LoginState *state)
 {
-	const char *ca_file = dialogue->login->route->ca_file;
+	const char *ca_file = state->login->route->ca_file;
 	SSL_CTX *context;
 
 	ERR_clear_error();
 	context = SSL_CTX_new(TLS_client_method());
 	if (context == NULL)
-		return tls_setup_failed(dialogue);
+		return tls_setup_failed(state);
 	pgf_release_with_context(free_tls_context, context);
-	dialogue->tls_context = context;
+	state->tls_context = context;
 
 	/*
 	 * Allow only TLS 1.2.  With 1.3, the two sides would disagree on where the
@@ -283,9 +282,9 @@ create_tls_context(Dialogue *dialogue)
 	SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
 
 	if (ca_file == NULL)
-		return SSL_CTX_set_default_verify_paths(context) || tls_setup_failed(dialogue);
+		return SSL_CTX_set_default_verify_paths(context) || tls_setup_failed(state);
 	return SSL_CTX_load_verify_locations(context, ca_file, NULL) ||
-		   pgf_tds_fail(dialogue->error, PGF_TDS_UNTRUSTED,
+		   pgf_tds_fail(state->error, PGF_TDS_UNTRUSTED,
 						"Could not read ca_file \"%s\": %s.", ca_file, tls_problem());
 }
 
@@ -294,44 +293,44 @@ create_tls_context(Dialogue *dialogue)
  * The certificate must name the current host.
  */
 static bool
-create_tls(Dialogue *dialogue)
+create_tls(LoginState *state)
 {
-	char *host = dialogue->address->host;
-	SSL *tls = SSL_new(dialogue->tls_context);
+	char *host = state->address->host;
+	SSL *tls = SSL_new(state->tls_context);
 
 	if (tls == NULL)
-		return tls_setup_failed(dialogue);
-	dialogue->stream->tls = tls;
+		return tls_setup_failed(state);
+	state->stream->tls = tls;
 	SSL_set_bio(tls, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
 	if (SSL_get_rbio(tls) == NULL || SSL_get_wbio(tls) == NULL)
-		return tls_setup_failed(dialogue);
+		return tls_setup_failed(state);
 
 	SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
 	return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host) ||
 		   (SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host)) ||
-		   tls_setup_failed(dialogue);
+		   tls_setup_failed(state);
 }
 
 static bool
-handshake_failed(Dialogue *dialogue)
+handshake_failed(LoginState *state)
 {
-	long verdict = SSL_get_verify_result(dialogue->stream->tls);
+	long verdict = SSL_get_verify_result(state->stream->tls);
 	const char *problem = tls_problem();
 
 	if (verdict != X509_V_OK)
-		return pgf_tds_fail(dialogue->error, PGF_TDS_UNTRUSTED,
+		return pgf_tds_fail(state->error, PGF_TDS_UNTRUSTED,
 							"The certificate was refused: %s.",
 							X509_verify_cert_error_string(verdict));
-	return pgf_tds_fail(dialogue->error, PGF_TDS_PROTOCOL,
-						"The TLS handshake failed: %s.", problem);
+	return pgf_tds_fail(state->error, PGF_TDS_PROTOCOL, "The TLS handshake failed: %s.",
+						problem);
 }
 
 /* Runs the TLS handshake inside PRELOGIN packets, then attaches TLS to the socket. */
 static bool
-shake_hands(Dialogue *dialogue)
+run_tls_handshake(LoginState *state)
 {
-	PgfTdsMessage *message = &dialogue->message;
-	SSL *tls = dialogue->stream->tls;
+	PgfTdsMessage *message = &state->message;
+	SSL *tls = state->stream->tls;
 
 	for (;;)
 	{
@@ -342,30 +341,31 @@ shake_hands(Dialogue *dialogue)
 		ERR_clear_error();
 		result = SSL_connect(tls);
 		if (result != 1 && SSL_get_error(tls, result) != SSL_ERROR_WANT_READ)
-			return handshake_failed(dialogue);
+			return handshake_failed(state);
 
 		pending = BIO_read(SSL_get_wbio(tls), message->data, sizeof(message->data));
 		message->size = (size_t) Max(pending, 0);
-		if (!send_message(dialogue, PGF_TDS_PRELOGIN))
+		if (!send_message(state, PGF_TDS_PRELOGIN))
 			return false;
 		if (result == 1)
 			break;
 
 		message->size = 0;
-		if (!receive_packet(dialogue, &header))
+		if (!receive_packet(state, &header))
 			return false;
 		BIO_write(SSL_get_rbio(tls), message->data, (int) message->size);
 	}
-	dialogue->encrypted = true;
-	return SSL_set_fd(tls, dialogue->stream->socket) || tls_setup_failed(dialogue);
+	state->encrypted = true;
+	return SSL_set_fd(tls, state->stream->socket) || tls_setup_failed(state);
 }
 
 static bool
-ask(Dialogue *dialogue, PgfTdsPacketType type, PgfTdsLoginReply *reply)
+exchange_login_message(LoginState *state, PgfTdsPacketType type,
+					   PgfTdsLoginReply *reply)
 {
-	if (!exchange(dialogue, type))
+	if (!exchange(state, type))
 		return false;
-	pgf_tds_parse_login_reply(dialogue->message.data, dialogue->message.size, reply);
+	pgf_tds_parse_login_reply(state->message.data, state->message.size, reply);
 	return true;
 }
 
@@ -374,50 +374,50 @@ ask(Dialogue *dialogue, PgfTdsPacketType type, PgfTdsLoginReply *reply)
  * refused or redirected the login.
  */
 static bool
-visit(Dialogue *dialogue, PgfTdsLoginReply *reply)
+log_in_to_host(LoginState *state, PgfTdsLoginReply *reply)
 {
 	PgfTdsPreloginReply prelogin;
-	PgfTdsLoginRequest request = {.server_name = dialogue->address->server_name,
-								  .database = dialogue->login->database,
+	PgfTdsLoginRequest request = {.server_name = state->address->server_name,
+								  .database = state->login->database,
 								  .application = "pg_fabric"};
 
-	if (!open_socket(dialogue) || !agree_on_encryption(dialogue, &prelogin) ||
-		!create_tls(dialogue) || !shake_hands(dialogue))
+	if (!open_socket(state) || !agree_on_encryption(state, &prelogin) ||
+		!create_tls(state) || !run_tls_handshake(state))
 		return false;
 
 	request.echo_fedauth = prelogin.requires_fedauth;
-	pgf_tds_build_login(&dialogue->message, &request);
-	if (!ask(dialogue, PGF_TDS_LOGIN, reply))
+	pgf_tds_build_login(&state->message, &request);
+	if (!exchange_login_message(state, PGF_TDS_LOGIN, reply))
 		return false;
 	if (reply->verdict != PGF_TDS_VERDICT_WANTS_TOKEN)
 		return true;
 
-	pgf_tds_build_token(&dialogue->message, dialogue->login->token);
-	return ask(dialogue, PGF_TDS_FEDAUTH_TOKEN, reply);
+	pgf_tds_build_token(&state->message, state->login->token);
+	return exchange_login_message(state, PGF_TDS_FEDAUTH_TOKEN, reply);
 }
 
 bool
 pgf_tds_log_in(const PgfTdsLogin *login, PgfTdsAddress *address, PgfTdsStream *stream,
 			   PgfTdsError *error)
 {
-	Dialogue *dialogue = palloc0(sizeof(Dialogue));
+	LoginState *state = palloc0(sizeof(LoginState));
 	PgfTdsLoginReply reply;
 
-	dialogue->login = login;
-	dialogue->address = address;
-	dialogue->stream = stream;
-	dialogue->error = error;
-	dialogue->deadline = pgf_clock_ms() + login->route->connect_timeout_ms;
+	state->login = login;
+	state->address = address;
+	state->stream = stream;
+	state->error = error;
+	state->deadline = pgf_clock_ms() + login->route->connect_timeout_ms;
 
 	/* A trace id is two random ids, followed by a sequence number of zero. */
-	if (!pg_strong_random(dialogue->trace_id, PGF_TDS_TRACE_ID_SIZE - 4))
+	if (!pg_strong_random(state->trace_id, PGF_TDS_TRACE_ID_SIZE - 4))
 		return pgf_tds_fail(error, PGF_TDS_LOCAL, "Could not generate a trace id.");
-	if (!create_tls_context(dialogue))
+	if (!create_tls_context(state))
 		return false;
 
 	for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++)
 	{
-		if (!visit(dialogue, &reply))
+		if (!log_in_to_host(state, &reply))
 			return false;
 		switch (reply.verdict)
 		{
@@ -431,7 +431,7 @@ pgf_tds_log_in(const PgfTdsLogin *login, PgfTdsAddress *address, PgfTdsStream *s
 				*address = reply.redirect;
 				break;
 			default:
-				return not_understood(dialogue);
+				return invalid_reply(state);
 		}
 	}
 	return pgf_tds_fail(error, PGF_TDS_PROTOCOL,

@@ -134,7 +134,7 @@ read_uuid(Guid guid, PgfTdsValue *value)
 }
 
 static void
-read_moment(int days, int64_t microseconds, PgfTdsValue *value)
+set_datetime(int days, int64_t microseconds, PgfTdsValue *value)
 {
 	value->days = days;
 	value->microseconds = microseconds;
@@ -191,16 +191,16 @@ pgf_tds_read(const PgfTdsColumn *column, PgfTdsValue *value)
 		case SYBMSTIME:
 		case SYBMSDATETIME2:
 		case SYBMSDATETIMEOFFSET:
-			read_moment(moment->date, (int64_t) (moment->time / 10), value);
+			set_datetime(moment->date, (int64_t) (moment->time / 10), value);
 			break;
 		case SYBDATETIME:
 			/* Round to the nearest millisecond, as the server displays it. */
-			read_moment(datetime->dtdays, (datetime->dttime * 10LL + 1) / 3 * 1000,
-						value);
+			set_datetime(datetime->dtdays, (datetime->dttime * 10LL + 1) / 3 * 1000,
+						 value);
 			break;
 		case SYBDATETIME4:
-			read_moment(smalldatetime->days,
-						smalldatetime->minutes * MICROSECONDS_PER_MINUTE, value);
+			set_datetime(smalldatetime->days,
+						 smalldatetime->minutes * MICROSECONDS_PER_MINUTE, value);
 			break;
 		default:
 			value->text = data;
