@@ -2,8 +2,11 @@
  * bytes.h
  *	  A bounds-checked reader of Parquet's primitives.
  *
- * Reading past the end sets "failed" and yields zeroes from then on, so a
- * caller may decode a whole structure and check once.
+ * Wrap a buffer with pgf_bytes(), and read from it with the pgf_bytes_*() functions.
+ * The buffer is borrowed, and slices point into it.  Nothing here throws.
+ *
+ * Reading past the end sets "failed" and yields zeroes from then on, so a caller may
+ * decode a whole structure and check once.
  */
 #ifndef PGF_PARQUET_BYTES_H
 #define PGF_PARQUET_BYTES_H
@@ -38,7 +41,7 @@ pgf_bytes_fail(PgfBytes *bytes)
 	bytes->next = bytes->end;
 }
 
-/* On failure the slice is empty. */
+/* Consumes and returns the next "length" bytes.  On failure the slice is empty. */
 static inline PgfSlice
 pgf_bytes_take(PgfBytes *bytes, uint64_t length)
 {
@@ -92,6 +95,7 @@ pgf_bytes_varint(PgfBytes *bytes)
 	return 0;
 }
 
+/* Reads a signed varint, whose lowest bit is the sign ("zigzag" encoding). */
 static inline int64_t
 pgf_bytes_zigzag(PgfBytes *bytes)
 {

@@ -1,6 +1,6 @@
 /*
  * column.c
- *	  Follows a column's levels and values from page to page.
+ *	  Reading a column's levels and values, from page to page.
  */
 #include "parquet/column.h"
 
@@ -22,7 +22,10 @@ pgf_parquet_bad_page(const PgfParquetCursor *cursor, PgfReadError *error)
 						 cursor->pages.file->entry.path, cursor->field->name.data);
 }
 
-/* For the decoders that set the error only when memory runs out. */
+/*
+ * Reports a corrupt page, unless the decoder has already reported a lack of memory.
+ * Always returns false.
+ */
 static bool
 decoder_failed(const PgfParquetCursor *cursor, PgfReadError *error)
 {
@@ -39,7 +42,10 @@ unsupported_encoding(const PgfParquetCursor *cursor, int encoding, PgfReadError 
 						 cursor->field->name.data);
 }
 
-/* Put off until a page needs it: a writer that gave up on it wrote few that do. */
+/*
+ * Decodes the chunk's dictionary when the first page needs it.  If the writer fell back
+ * to another encoding, few pages use the dictionary, and we may skip them all.
+ */
 static bool
 load_dictionary(PgfParquetCursor *cursor, PgfReadError *error)
 {
@@ -61,6 +67,10 @@ load_dictionary(PgfParquetCursor *cursor, PgfReadError *error)
 	return cursor->dictionary_loaded || decoder_failed(cursor, error);
 }
 
+/*
+ * Starts decoding a page's repetition or definition levels, and advances "body" past
+ * them.  A version 1 page has their length in the body, version 2 in the header.
+ */
 static bool
 start_levels(PgfParquetCursor *cursor, const PgfPage *page, bool repetition,
 			 PgfBytes *body, PgfReadError *error)
@@ -82,6 +92,7 @@ start_levels(PgfParquetCursor *cursor, const PgfPage *page, bool repetition,
 	return !body->failed || pgf_parquet_bad_page(cursor, error);
 }
 
+/* Decompresses a data page, and starts the decoders of its levels and values. */
 static bool
 load_page(PgfParquetCursor *cursor, const PgfPage *page, PgfReadError *error)
 {
@@ -107,7 +118,10 @@ load_page(PgfParquetCursor *cursor, const PgfPage *page, PgfReadError *error)
 		   decoder_failed(cursor, error);
 }
 
-/* Loads the next page with values, passing those known to end before "row". */
+/*
+ * Loads the next data page.  Pages that end before "row" are skipped unread, unless the
+ * column repeats, in which case a page's value count is not its row count.
+ */
 static bool
 next_page(PgfParquetCursor *cursor, int64_t row, PgfReadError *error)
 {
@@ -143,7 +157,7 @@ peek_definition(PgfParquetCursor *cursor)
 		   cursor->definitions.value <= (uint32_t) cursor->field->level;
 }
 
-/* Passes values of the current page, but not their repetition levels. */
+/* Skips values of the current page.  The caller skips their repetition levels. */
 static bool
 skip_values(PgfParquetCursor *cursor, int64_t count)
 {
@@ -168,7 +182,7 @@ skip_values(PgfParquetCursor *cursor, int64_t count)
 	return true;
 }
 
-/* Stops before the first value of a row. Repetition level 0 starts a row. */
+/* Moves to just before the first value of a row.  Repetition level 0 starts a row. */
 static bool
 seek(PgfParquetCursor *cursor, int64_t row, PgfReadError *error)
 {
@@ -213,6 +227,7 @@ pgf_parquet_seek_and_read(PgfParquetCursor *cursor, int64_t row, PgfParquetValue
 	return take_value(cursor, value, error);
 }
 
+/* Appends a copy of a string to a list, within the limits on entries and bytes. */
 static bool
 append_string(const PgfParquetCursor *cursor, PgfSlice string, PgfArena *arena,
 			  PgfArray *strings, size_t *bytes, PgfReadError *error)
@@ -257,7 +272,7 @@ pgf_parquet_read_list(PgfParquetCursor *cursor, int64_t row, PgfArena *arena,
 		if (!append_string(cursor, value.bytes, arena, strings, &bytes, error))
 			return false;
 
-		/* The row may go on in the next page. */
+		/* The row may continue in the next page. */
 		if (cursor->page_left == 0 && cursor->chunk_left == 0)
 			return true;
 		if (cursor->page_left == 0 && !next_page(cursor, row, error))
@@ -287,7 +302,7 @@ pgf_parquet_find(PgfParquetCursor *cursor, int level, int64_t *row, int64_t end,
 	return true;
 }
 
-/* What a cursor wants fetched ahead. */
+/* The first bytes of a cursor's column chunk, to be prefetched. */
 typedef struct FirstRead
 {
 	PgfFileRange range;
@@ -303,7 +318,7 @@ compare_offsets(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* Fetches in the order of the file, so that neighbouring columns share a request. */
+/* Prefetches the ranges in file order, so that adjacent columns share a request. */
 static bool
 fetch_first_bytes(PgfParquetReader *reader, PgfArray *wanted, PgfReadError *error)
 {
@@ -326,6 +341,7 @@ fetch_first_bytes(PgfParquetReader *reader, PgfArray *wanted, PgfReadError *erro
 	return ok;
 }
 
+/* Resets a cursor for a row group, and adds its range to prefetch to "wanted". */
 static bool
 start_cursor(PgfParquetCursor *cursor, const PgfParquetFile *file,
 			 const PgfParquetGroup *group, PgfArray *wanted, PgfReadError *error)

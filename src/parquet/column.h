@@ -2,9 +2,13 @@
  * column.h
  *	  Reading chosen rows of chosen columns of a Parquet row group.
  *
- * A cursor holds one page at a time. It is asked for rows in ascending order, and
- * does no work for those in between: runs of nulls are jumped, and pages are
- * passed unread. Nothing here throws.
+ * Zero a PgfParquetReader, and call pgf_parquet_start() for each row group to get a
+ * cursor per column.  Read rows in ascending order with pgf_parquet_read() or
+ * pgf_parquet_read_list(); pgf_parquet_find() skips ahead to a row that is not null.
+ * The reader owns the cursors, until the next start or pgf_parquet_reader_free().
+ *
+ * A cursor holds one page at a time, and skipping rows is cheap: runs of nulls are
+ * jumped over, and whole pages are left unread.  Nothing here throws.
  */
 #ifndef PGF_PARQUET_COLUMN_H
 #define PGF_PARQUET_COLUMN_H
@@ -16,8 +20,8 @@ typedef struct PgfParquetCursor
 {
 	const PgfParquetField *field; /* NULL reads as a column of nulls */
 	int64_t row;				  /* how many rows have been started */
-	int64_t page_left;			  /* values, nulls too */
-	int64_t chunk_left;			  /* likewise, after this page */
+	int64_t page_left;			  /* values left in this page, including nulls */
+	int64_t chunk_left;			  /* values left in the later pages */
 	PgfRuns definitions;
 	PgfRuns repetitions;
 	PgfValues values;
@@ -30,7 +34,7 @@ typedef struct PgfParquetCursor
 	PgfArray dictionary_body;
 } PgfParquetCursor;
 
-/* Cursors on one row group. Start it zeroed; reuse it to reuse its buffers. */
+/* The cursors of one row group.  Zero it at first; reusing it reuses its buffers. */
 typedef struct PgfParquetReader
 {
 	PgfArray cursors;
@@ -49,7 +53,9 @@ extern PgfParquetCursor *pgf_parquet_start(PgfParquetReader *reader,
 										   size_t count, PgfReadError *error);
 extern void pgf_parquet_reader_free(PgfParquetReader *reader);
 
-/* These three are the parts of pgf_parquet_read(). */
+/*
+ * These three functions are internal, and are here for the inline pgf_parquet_read().
+ */
 extern bool pgf_parquet_seek_and_read(PgfParquetCursor *cursor, int64_t row,
 									  PgfParquetValue *value, PgfReadError *error);
 extern bool pgf_parquet_bad_page(const PgfParquetCursor *cursor, PgfReadError *error);
@@ -67,8 +73,8 @@ pgf_parquet_take(PgfParquetCursor *cursor, PgfParquetValue *value, PgfReadError 
 }
 
 /*
- * Reads a column that does not repeat. The value lasts until the cursor moves.
- * Nearly every call wants the next row of a run, which is worth a path of its own.
+ * Reads one row of a column that does not repeat.  The value is valid until the cursor
+ * moves.  Nearly every call reads the next row of a run, so that case is inline.
  */
 static inline bool
 pgf_parquet_read(PgfParquetCursor *cursor, int64_t row, PgfParquetValue *value,
@@ -94,8 +100,8 @@ extern bool pgf_parquet_read_list(PgfParquetCursor *cursor, int64_t row,
 								  PgfReadError *error);
 
 /*
- * Moves *row forward, to "end" at most, until its definition level is at least
- * "level". The column must not repeat. That row can then be read.
+ * Advances *row to the first row whose definition level is at least "level", or to
+ * "end" if there is none.  That row can then be read.  The column must not repeat.
  */
 extern bool pgf_parquet_find(PgfParquetCursor *cursor, int level, int64_t *row,
 							 int64_t end, PgfReadError *error);

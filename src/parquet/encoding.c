@@ -4,10 +4,13 @@
  */
 #include "parquet/encoding.h"
 
-/* A string's length and its start, which can straddle two cache lines. */
+/* Enough for a string's length and first bytes, which can span two cache lines. */
 #define PREFETCHED_BYTES 32
 
-/* Wider values are dictionary indexes, which seldom repeat. */
+/*
+ * Look for runs only in values this narrow.  Wider ones are dictionary indexes, which
+ * seldom repeat.
+ */
 #define WIDEST_RUN_BITS 4
 
 /* Far above the 128 or 256 values that writers put in a block. */
@@ -58,7 +61,11 @@ pgf_runs_start(PgfRuns *runs, PgfSlice data, int width)
 		runs->length = INT64_MAX;
 }
 
-/* Levels are packed wherever a null comes by, yet most equal their neighbours. */
+/*
+ * Takes the next bit-packed value, and any equal values after it, as one run.  Writers
+ * bit-pack the levels around a null, but most still equal their neighbours.  XOR with
+ * the bits shifted by one value shows the first value that differs.
+ */
 static inline void
 take_packed_run(PgfRuns *runs)
 {
@@ -105,6 +112,7 @@ pgf_runs_advance(PgfRuns *runs)
 	return true;
 }
 
+/* Reads a DELTA_BINARY_PACKED header.  Fails if it claims more than "most" values. */
 static bool
 deltas_start(PgfDeltas *deltas, PgfBytes bytes, int64_t most)
 {
@@ -123,6 +131,7 @@ deltas_start(PgfDeltas *deltas, PgfBytes bytes, int64_t most)
 		   deltas->values_left <= (uint64_t) most;
 }
 
+/* Starts the next miniblock, first reading a block's header if one is due. */
 static bool
 start_miniblock(PgfDeltas *deltas)
 {
@@ -141,7 +150,7 @@ start_miniblock(PgfDeltas *deltas)
 	return deltas->width <= 64 && deltas->packed_left > 0;
 }
 
-/* Leaves the next number in "value". Sums wrap around, as the format wants. */
+/* Decodes the next number into deltas->value.  Sums wrap, as the format specifies. */
 static bool
 deltas_next(PgfDeltas *deltas)
 {
@@ -162,7 +171,10 @@ deltas_next(PgfDeltas *deltas)
 	return true;
 }
 
-/* Starts a sequence of lengths, and moves "bytes" to what follows it. */
+/*
+ * Starts a delta-encoded sequence of lengths, and advances "bytes" past it.  Its size
+ * is not stored, so this walks its miniblocks with a copy of the decoder.
+ */
 static bool
 lengths_start(PgfDeltas *lengths, PgfBytes *bytes, int64_t most)
 {
@@ -255,7 +267,7 @@ pgf_values_start(PgfValues *values, const PgfParquetField *field,
 	values->position = 0;
 	values->scratch.count = 0;
 
-	/* A page of nulls may lack even its encoding's header. It yields nothing. */
+	/* An all-null page may lack even its encoding's header, so read it as PLAIN. */
 	values->encoding = data.length > 0 ? encoding : PGF_ENCODING_PLAIN;
 	switch (values->encoding)
 	{
@@ -304,7 +316,10 @@ next_plain(PgfValues *values, PgfParquetValue *value)
 	{
 		value->bytes = take_string(bytes);
 
-		/* Long strings are far apart, and a page is larger than the core's cache. */
+		/*
+		 * Prefetch the next string: it may be far away, and a page exceeds the CPU
+		 * cache.
+		 */
 		__builtin_prefetch(bytes->next);
 		__builtin_prefetch(bytes->next + PREFETCHED_BYTES - 1);
 	}
@@ -353,6 +368,7 @@ next_by_length(PgfValues *values, PgfSlice *string)
 	return !values->bytes.failed;
 }
 
+/* DELTA_BYTE_ARRAY: a value is a prefix of the previous one, plus a suffix. */
 static bool
 next_by_prefix(PgfValues *values, PgfParquetValue *value)
 {
@@ -371,6 +387,7 @@ next_by_prefix(PgfValues *values, PgfParquetValue *value)
 	return values->field->width == 0 || string->count == (size_t) values->field->width;
 }
 
+/* BYTE_STREAM_SPLIT: byte i of every value is stored in stream i. */
 static bool
 next_from_streams(PgfValues *values, PgfParquetValue *value)
 {

@@ -2,8 +2,13 @@
  * encoding.h
  *	  Decoders of the levels and values in one Parquet page.
  *
- * They decode a value at a time, so a page that claims billions of values costs
- * no memory. A decoder that meets bad data fails its PgfBytes.
+ * For levels, call pgf_runs_start() and then pgf_runs_peek() for each run.  For values,
+ * call pgf_values_start() and then pgf_values_next() for each value that is not null; a
+ * dictionary-encoded page first needs pgf_dictionary_load().
+ *
+ * Decoders borrow the page's bytes, and decode one value at a time, so a page that
+ * claims billions of values costs no memory.  They return false on bad data, and never
+ * throw.
  */
 #ifndef PGF_PARQUET_ENCODING_H
 #define PGF_PARQUET_ENCODING_H
@@ -24,7 +29,7 @@ typedef enum PgfParquetEncoding
 	PGF_ENCODING_BYTE_STREAM_SPLIT = 9
 } PgfParquetEncoding;
 
-/* The hybrid of run lengths and bit packing, seen as runs of equal values. */
+/* Decodes Parquet's hybrid of run lengths and bit packing, as runs of equal values. */
 typedef struct PgfRuns
 {
 	uint32_t value;
@@ -40,14 +45,14 @@ typedef struct PgfRuns
 extern void pgf_runs_start(PgfRuns *runs, PgfSlice data, int width);
 extern bool pgf_runs_advance(PgfRuns *runs);
 
-/* Makes "value" and "length" describe a run that is not used up. */
+/* Ensures that "value" and "length" describe a non-empty run, or returns false. */
 static inline bool
 pgf_runs_peek(PgfRuns *runs)
 {
 	return runs->length > 0 || pgf_runs_advance(runs);
 }
 
-/* DELTA_BINARY_PACKED. */
+/* The state of a DELTA_BINARY_PACKED decoder. */
 typedef struct PgfDeltas
 {
 	PgfBytes bytes;
@@ -90,15 +95,15 @@ typedef struct PgfValues
 	PgfRuns runs;		/* dictionary indexes, or booleans */
 	PgfDeltas numbers;	/* integers, or lengths of strings or of their suffixes */
 	PgfDeltas prefixes; /* lengths shared with the string before */
-	PgfArray scratch;	/* a value that is not in the page in one piece */
+	PgfArray scratch;	/* room for a value that must be assembled from pieces */
 } PgfValues;
 
-/* Whether values of a type can have an encoding, and we know it. */
+/* Is the encoding supported, and valid for this type? */
 extern bool pgf_encoding_fits(int encoding, PgfParquetType type);
 
 /*
- * These two fail with a set error if memory runs out, and leave its kind
- * PGF_READ_OK if the data is bad. "most" bounds the number of values.
+ * On failure, these two functions set "error" if memory ran out, and leave its kind as
+ * PGF_READ_OK if the data is bad.  "most" is the most values that the page may hold.
  */
 extern bool pgf_dictionary_load(PgfParquetDictionary *dictionary,
 								const PgfParquetField *field, PgfSlice page,
@@ -108,7 +113,7 @@ extern bool pgf_values_start(PgfValues *values, const PgfParquetField *field,
 							 const PgfParquetDictionary *dictionary,
 							 PgfReadError *error);
 
-/* Sets "integer" or "bytes", which last until the next call. */
+/* Decodes the next value into "integer" or "bytes", valid until the next call. */
 extern bool pgf_values_next(PgfValues *values, PgfParquetValue *value);
 
 #endif

@@ -2,9 +2,9 @@
  * footer.c
  *	  Parses a Parquet footer, and checks its parts against each other.
  *
- * A footer has no checksum. It does say most things twice, though, and comparing
- * the copies keeps a damaged name or count from passing as a missing column or a
- * shorter file. Field numbers are those of parquet.thrift.
+ * A footer has no checksum, but it states most facts twice.  Comparing the copies keeps
+ * a damaged name or count from being read as a missing column or a shorter file.  Field
+ * numbers are those of parquet.thrift.
  */
 #include "parquet/footer.h"
 
@@ -14,7 +14,10 @@
 #define MAGIC_BYTES 4
 #define TRAILER_BYTES 8 /* the footer's length, then the magic */
 
-/* As deep as add.deletionVector.cardinality. */
+/*
+ * How many names of a column's path are checked.  A checkpoint's
+ * add.deletionVector.cardinality needs three.
+ */
 #define CHECKED_NAMES 3
 
 enum
@@ -24,7 +27,7 @@ enum
 	REPEATED
 };
 
-/* A leaf, and the outermost names on the way to it. */
+/* A leaf column, and the first names of its path. */
 typedef struct Leaf
 {
 	const PgfParquetField *field;
@@ -42,7 +45,7 @@ typedef struct Parser
 	int fields_read;
 	Leaf *leaves;
 	int leaf_count;
-	PgfSlice names[CHECKED_NAMES]; /* on the way to the field being read */
+	PgfSlice names[CHECKED_NAMES]; /* the path of the field being read */
 } Parser;
 
 static bool
@@ -61,6 +64,7 @@ over_limit(Parser *parser, int limit, const char *unit)
 						 parser->file->stored->entry.path, limit, unit);
 }
 
+/* Maps a ConvertedType, Parquet's older type annotation, to a PgfParquetMeaning. */
 static PgfParquetMeaning
 converted_meaning(int converted_type)
 {
@@ -116,7 +120,10 @@ parse_timestamp_type(PgfBytes *bytes, const PgfThriftField *outer,
 	}
 }
 
-/* Writers must also give the older annotation, which lacks only these details. */
+/*
+ * Reads a LogicalType, but only for a timestamp's unit and time zone.  The rest is also
+ * in the older ConvertedType, which writers must provide too.
+ */
 static void
 parse_logical_type(PgfBytes *bytes, const PgfThriftField *outer, PgfParquetField *field)
 {
@@ -256,7 +263,10 @@ parse_schema(Parser *parser, const PgfThriftField *outer)
 	return true;
 }
 
-/* Leaves out the wrappers inside a map or a list, on which writers disagree. */
+/*
+ * Does a column chunk's path agree with the schema?  The last checked name is ignored
+ * inside a map or a list, since writers name those inner groups differently.
+ */
 static bool
 path_matches(PgfBytes *bytes, const PgfThriftField *outer, const Leaf *leaf)
 {
@@ -276,6 +286,7 @@ path_matches(PgfBytes *bytes, const PgfThriftField *outer, const Leaf *leaf)
 	return matches;
 }
 
+/* Reads a chunk's position, size and codec, and checks its type and path. */
 static bool
 parse_column_metadata(Parser *parser, const Leaf *leaf, PgfParquetChunk *chunk)
 {
@@ -320,7 +331,10 @@ parse_column_metadata(Parser *parser, const Leaf *leaf, PgfParquetChunk *chunk)
 		   corrupt(parser, "a column chunk disagrees with the schema");
 }
 
-/* A chunk that names another file is looked for in this one, like any other. */
+/*
+ * Reads a row group's column chunks.  A chunk's file_path is ignored, so its data is
+ * always sought in this file.
+ */
 static bool
 parse_chunks(Parser *parser, const PgfThriftField *outer, PgfParquetGroup *group)
 {
@@ -355,6 +369,10 @@ parse_chunks(Parser *parser, const PgfThriftField *outer, PgfParquetGroup *group
 	return true;
 }
 
+/*
+ * Refuses a count that is implausible for the file's size.  Run-length encoding would
+ * otherwise let a tiny file demand almost unlimited work.
+ */
 static bool
 check_density(Parser *parser, int64_t values)
 {
@@ -362,6 +380,7 @@ check_density(Parser *parser, int64_t values)
 		   over_limit(parser, PGF_MAX_VALUES_PER_BYTE, "values for each of its bytes");
 }
 
+/* Checks that each chunk agrees with the row count, and lies within the data. */
 static bool
 check_group(Parser *parser, const PgfParquetGroup *group)
 {
@@ -383,7 +402,7 @@ check_group(Parser *parser, const PgfParquetGroup *group)
 	return check_density(parser, group->rows);
 }
 
-/* Keeps the row groups that have rows, and adds those to *rows. */
+/* Appends the non-empty row groups to "groups", and adds their row counts to *rows. */
 static bool
 parse_groups(Parser *parser, const PgfThriftField *outer, PgfArray *groups,
 			 int64_t *rows)
@@ -450,6 +469,7 @@ parse_footer(Parser *parser, PgfArray *groups)
 	return parser->file->groups != NULL;
 }
 
+/* Finds the footer from the file's last bytes, and points the parser at it. */
 static bool
 read_footer(Parser *parser, PgfArray *buffer)
 {

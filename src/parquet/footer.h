@@ -1,6 +1,11 @@
 /*
  * footer.h
- *	  A Parquet file's schema, and where its column chunks lie.
+ *	  A Parquet file's schema, and the positions of its column chunks.
+ *
+ * Open a file with pgf_parquet_open(), and find columns from its root with
+ * pgf_parquet_child() and pgf_parquet_leaf().  Read them with the cursors of column.h.
+ * The PgfParquetFile owns its fields and row groups until pgf_parquet_close().  Nothing
+ * here throws.
  */
 #ifndef PGF_PARQUET_FOOTER_H
 #define PGF_PARQUET_FOOTER_H
@@ -21,7 +26,7 @@ typedef enum PgfParquetType
 	PGF_PARQUET_FIXED_BYTES
 } PgfParquetType;
 
-/* What a physical value stands for, as far as statistics need to know. */
+/* A column's logical type, in as much detail as reading statistics needs. */
 typedef enum PgfParquetMeaning
 {
 	PGF_PARQUET_PLAIN,
@@ -34,30 +39,31 @@ typedef enum PgfParquetMeaning
 } PgfParquetMeaning;
 
 /*
- * Fields lie in one array, each group before its descendants, so the children
- * of a group are at group + 1 and then at child + child->span.
+ * A node of the schema.  Fields are stored in one array, each group before its
+ * descendants.  A group's first child is at group + 1, and each next child at child +
+ * child->span.
  */
 typedef struct PgfParquetField
 {
 	PgfSlice name;
 	PgfParquetType type;
 	PgfParquetMeaning meaning;
-	int span;		 /* itself and its descendants */
-	int column;		 /* of a leaf: its place in each row group */
+	int span;		 /* fields in its subtree, including itself */
+	int column;		 /* a leaf's index among a row group's chunks */
 	int width;		 /* of a value in bytes, where that is fixed */
 	int scale;		 /* of a decimal */
 	bool local_time; /* a timestamp without a time zone */
 
 	int level;		 /* the definition level at which it is not null */
-	int repetition;	 /* how many repeated fields lead to it */
-	int entry_level; /* the level at which the last of those has an entry */
+	int repetition;	 /* how many fields of its path are repeated */
+	int entry_level; /* definition level of an entry in the last of those */
 } PgfParquetField;
 
 typedef struct PgfParquetChunk
 {
 	int64_t offset;
 	int64_t length;
-	int64_t values; /* nulls too */
+	int64_t values; /* including nulls */
 	int codec;
 } PgfParquetChunk;
 
@@ -77,8 +83,8 @@ typedef struct PgfParquetFile
 } PgfParquetFile;
 
 /*
- * Reads and checks the footer, from the stored file's tail if that holds it. The
- * result may be shared between threads. Close it even after a failure.
+ * Reads and checks the footer, using the stored file's cached tail if that holds it.
+ * The result may be shared between threads.  Close it even after a failure.
  */
 extern bool pgf_parquet_open(PgfParquetFile *file, PgfStoredFile *stored,
 							 PgfReadError *error);
@@ -89,8 +95,9 @@ extern const PgfParquetField *pgf_parquet_child(const PgfParquetField *group,
 												const char *name);
 
 /*
- * The nth leaf at or beneath a field, or NULL. Writers name the groups that wrap
- * a list's elements or a map's keys and values differently, so go by this.
+ * Returns the nth leaf (from 0) at or beneath a field, or NULL.  Use this to find a
+ * list's elements or a map's keys and values, since writers name the groups around them
+ * differently.
  */
 extern const PgfParquetField *pgf_parquet_leaf(const PgfParquetField *field, int nth);
 

@@ -14,10 +14,10 @@
 #include "delta/limits.h"
 #include "parquet/thrift.h"
 
-/* Enough for a header with the usual statistics. Longer ones take more tries. */
+/* Enough for a header with the usual statistics.  A longer one is read again. */
 #define HEADER_BYTES ((size_t) 4096)
 
-/* How far to read ahead from a remote store, in multiples of a request's cost. */
+/* How far to read ahead from a remote store, in multiples of its request_bytes. */
 #define FIRST_READ_FACTOR 2
 #define READ_AHEAD_FACTOR 8
 
@@ -29,7 +29,7 @@ enum
 	CODEC_ZSTD = 6
 };
 
-/* At most "wanted" bytes of the chunk. */
+/* Returns the range of "wanted" bytes from an offset, cut at the chunk's end. */
 static PgfFileRange
 chunk_range(const PgfPages *pages, int64_t offset, size_t wanted)
 {
@@ -49,7 +49,10 @@ pgf_pages_start(PgfPages *pages, PgfStoredFile *file, const PgfParquetChunk *chu
 					   file->storage->request_bytes * FIRST_READ_FACTOR);
 }
 
-/* Sets the data of a range of the chunk, moving the window if need be. */
+/*
+ * Points range->data at the range's bytes, first reading them into the window if they
+ * are not there.  That invalidates the data of earlier ranges.
+ */
 static bool
 fetch(PgfPages *pages, PgfFileRange *range, PgfReadError *error)
 {
@@ -69,7 +72,10 @@ fetch(PgfPages *pages, PgfFileRange *range, PgfReadError *error)
 	return true;
 }
 
-/* The three kinds of header number their fields differently after the first. */
+/*
+ * Parses the part of a header that is specific to version 1, version 2 or dictionary
+ * pages.  Only the first field has the same number in all three.
+ */
 static void
 parse_details(PgfBytes *bytes, const PgfThriftField *outer, PgfPage *page)
 {
@@ -159,7 +165,7 @@ pgf_pages_next(PgfPages *pages, PgfPage *page, PgfReadError *error)
 	if (!pgf_read_may_continue(pages->file->storage->cancelled, error))
 		return false;
 
-	/* A header does not say how long it is. */
+	/* A header's length is not stored, so try larger ranges until it parses. */
 	for (size_t wanted = HEADER_BYTES; wanted <= PGF_MAX_PAGE_MIB * PGF_MIB;
 		 wanted *= 8)
 	{
@@ -184,7 +190,10 @@ pgf_pages_next(PgfPages *pages, PgfPage *page, PgfReadError *error)
 	return pgf_file_corrupt(pages->file, "a page header is malformed", error);
 }
 
-/* The format allows several gzip members in a row. */
+/*
+ * Decompresses gzip data, which may have several members in a row.  Sets *length to the
+ * size, or to SIZE_MAX if the data is bad.  Returns false only if memory runs out.
+ */
 static bool
 gunzip(PgfSlice stored, char *plain, size_t *length, PgfReadError *error)
 {

@@ -1,6 +1,10 @@
 /*
  * page.h
  *	  The pages of one column chunk: headers, checksums and decompression.
+ *
+ * Call pgf_pages_start() on a chunk, then pgf_pages_next() for each header, and
+ * pgf_pages_body() only for the pages that are needed.  The caller frees the buffer of
+ * the PgfPages, and the arrays that receive bodies.  Nothing here throws.
  */
 #ifndef PGF_PARQUET_PAGE_H
 #define PGF_PARQUET_PAGE_H
@@ -25,17 +29,17 @@ typedef struct PgfPage
 	uint32_t checksum;
 	bool compressed;
 
-	int32_t values; /* nulls too */
+	int32_t values; /* including nulls */
 	int encoding;
 
-	/* Version 1 names the encoding of its levels, and version 2 their length. */
+	/* A version 1 page gives the encodings of its levels; version 2, their lengths. */
 	int definition_encoding;
 	int repetition_encoding;
 	int32_t definition_bytes;
 	int32_t repetition_bytes;
 } PgfPage;
 
-/* Start it zeroed. Its buffer is kept from one chunk to the next. */
+/* A position in a chunk.  Zero it at first; its buffer is reused for the next chunk. */
 typedef struct PgfPages
 {
 	PgfStoredFile *file;
@@ -49,7 +53,10 @@ typedef struct PgfPages
 extern PgfFileRange pgf_pages_start(PgfPages *pages, PgfStoredFile *file,
 									const PgfParquetChunk *chunk);
 
-/* Reads the next header, and not the body. There must be one. */
+/*
+ * Reads the next page's header.  Call this only while values remain, since the end of
+ * the chunk is reported as corruption.
+ */
 extern bool pgf_pages_next(PgfPages *pages, PgfPage *page, PgfReadError *error);
 
 /*

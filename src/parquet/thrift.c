@@ -79,7 +79,10 @@ pgf_thrift_struct(PgfBytes *bytes, const PgfThriftField *field)
 	expect(bytes, field->type == THRIFT_STRUCT);
 }
 
-/* Unlike a field, an element that is a boolean takes a byte. */
+/*
+ * Describes a list's or map's element as a field.  A boolean field is stored in its
+ * header, but a boolean element takes a byte, so it is described as one.
+ */
 static PgfThriftField
 element_of(int type)
 {

@@ -2,7 +2,11 @@
  * thrift.h
  *	  Thrift's compact protocol, in which Parquet writes footers and page headers.
  *
- * Any fault, such as a field of the wrong type, fails the PgfBytes.
+ * To read a struct, zero a PgfThriftField and loop on pgf_thrift_next().  Read each
+ * field that you know by its id, and pass the others to pgf_thrift_skip().
+ *
+ * Any fault, such as a field of the wrong type, sets the PgfBytes's "failed" flag,
+ * which the caller checks at the end.  Nothing here allocates or throws.
  */
 #ifndef PGF_PARQUET_THRIFT_H
 #define PGF_PARQUET_THRIFT_H
@@ -16,7 +20,10 @@ typedef struct PgfThriftField
 	int type;
 } PgfThriftField;
 
-/* Moves to the next field, whose value must then be read or skipped. */
+/*
+ * Moves to the next field, whose value must then be read or skipped.  Returns false at
+ * the end of the struct, and on a fault.
+ */
 extern bool pgf_thrift_next(PgfBytes *bytes, PgfThriftField *field);
 
 extern void pgf_thrift_skip(PgfBytes *bytes, const PgfThriftField *field);
