@@ -142,7 +142,7 @@ leave_dblib(void)
 
 /*
  * Calls a db-lib function that reads the reply, then checks for a cancel and for the
- * deadline.  An endless reply thus times out, although db-lib never blocks.
+ * deadline.  An endless reply thus times out, even if db-lib never has to wait.
  */
 static RETCODE
 call_dblib(PgfTds *tds, RETCODE (*function)(DBPROCESS *))
