@@ -18,13 +18,13 @@
 
 /* Requests the refresh, unless there is no endpoint or the rate limit is near. */
 static void
-request_refresh(void *impatient_server)
+request_refresh(void *server)
 {
-	const PgfLakehouse *lakehouse = pgf_lakehouse(impatient_server);
+	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
 
-	if (lakehouse->sql_endpoint_id[0] == '\0' || pgf_quota_pause(impatient_server) > 0)
+	if (lakehouse->sql_endpoint_id[0] == '\0' || pgf_quota_pause(server) > 0)
 		return;
-	pgf_rest(impatient_server,
+	pgf_rest(server,
 			 (PgfRestCall){
 				 .purpose = "refresh the SQL endpoint's metadata",
 				 .method = "POST",
