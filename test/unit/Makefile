@@ -1,0 +1,26 @@
+# Builds MODULE.c of this folder into build/unit/MODULE, under ASan and UBSan.
+# Run it from the repository's root: make -f test/unit/Makefile build/unit/arena
+
+OUT = build/unit
+CC = clang
+CFLAGS = -O1 -g -Wall -Werror -pthread -Isrc -MMD -MP \
+	-fsanitize=address,undefined -fno-sanitize-recover=all
+LDLIBS = -ljson-c -lsnappy -lzstd -lz -lm
+
+# The code that includes no PostgreSQL header.
+FOLDERS = $(wildcard $(addprefix src/,base common storage parquet delta))
+SOURCES := $(shell grep -rL --include='*.c' '"postgres.h"' $(FOLDERS)) $(wildcard src/net/json.c)
+OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
+
+$(OUT)/%: $(OUT)/test/unit/%.o $(OUT)/test/unit/support/main.o $(OUT)/product.a
+	$(CC) $(CFLAGS) $^ $(LDLIBS) -o $@
+
+$(OUT)/product.a: $(OBJECTS)
+	rm -f $@ && ar qcs $@ $^
+
+$(OUT)/%.o: %.c test/unit/Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -c $< -o $@
+
+.PRECIOUS: $(OUT)/%.o
+-include $(OBJECTS:.o=.d) $(wildcard $(OUT)/test/unit/*.d $(OUT)/test/unit/support/*.d)
