@@ -144,9 +144,8 @@ def test_the_check_covers_holds_on_clones(sales, lakehouse, table, script):
     clone.commit(0, RESTORE, add("", path=f"{source}/old3"))
     delete(table, *OLD)
     script.hold_statements = False
-    assert '1 file that the latest version or a hold needs: "old3"' in (
-        job_in_state(sales, job, "failed")["error"]
-    )
+    error = job_in_state(sales, job, "failed")["error"]
+    assert '1 file that the latest version or a hold needs: "old3"' in error
 
 
 def test_a_check_that_cannot_be_made_is_made_later(sales, fabric, lakehouse, table, script):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import threading
 
 import pytest
 
@@ -134,6 +133,15 @@ def test_a_broken_feed_cannot_be_held(sales, folder, lost, version):
     assert oldest == 1
 
 
+@pytest.mark.parametrize("feed", ["true", "false"])
+def test_a_feed_needs_its_commit_and_not_just_a_checkpoint(sales, folder, feed):
+    table = WrittenTable(folder, {FEED: feed}).commit(20).commit(15).checkpoint(15)
+    table.set_property(1, FEED, "true").clean_log()
+    if feed == "true":
+        assert "change feed" in refusal(sales, "add_hold('t', 'x', 1)")
+    assert hold(sales, "t", 2 if feed == "true" else 1)
+
+
 def test_a_clones_broken_feed_cannot_be_held(sales, lakehouse, table, dropped):
     past_clone(lakehouse, dropped, {FEED: "true"}).commit(8)
     (table.folder / "v0.parquet").unlink()
@@ -247,21 +255,14 @@ def test_a_promise_made_during_the_last_check_counts(
     past_clone(lakehouse, dropped)
     job = queue(sales, "vacuum('t')")
     wait_for(lambda: fabric.livy.sessions)
-    reached, promised = threading.Event(), threading.Event()
-
-    def stall(request):
-        if not reached.is_set():
-            reached.set()
-            promised.wait(20)
-        return False
 
     # A table that is new is read by the last search, after the holds and the raises.
     overwritten(lakehouse.table_folder("new"))
-    fabric.inject(Fault("GET", "/new/_delta_log/", stall))
+    fabric.inject(stall := Fault("GET", "/new/_delta_log/", hang=True))
     fabric.livy.script.hold_start = False
-    assert reached.wait(20)
+    wait_for(lambda: stall.hits)
     sales.execute(f"SELECT * FROM fabric.{call}")
-    promised.set()
+    stall.hang = False
     ended = job_in_state(sales, job, "failed")
     assert "still needs 1 file" in ended["error"]
     assert ended["submitted_at"] is None

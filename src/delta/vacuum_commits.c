@@ -143,13 +143,16 @@ spread_feed_settings(PgfSurveyState *state, PgfReadError *error)
 	int64_t oldest = pgf_delta_log_oldest_version(log);
 	bool is_on = pgf_feed_is_enabled(&state->snapshot->metadata);
 	bool is_ever_set = false;
+	bool has_commit;
 	size_t first = log->commit_count;
 
 	for (; first > 0 && log->commit_versions[first - 1] >= oldest; first--)
 		is_ever_set |= state->feeds[first - 1].is_set;
-	if (is_ever_set && !state->feeds[first].is_set &&
+	has_commit = first < log->commit_count && log->commit_versions[first] == oldest;
+	if (is_ever_set && !(has_commit && state->feeds[first].is_set) &&
 		!pgf_feed_was_enabled(log, oldest, &is_on, error))
 		return false;
+	state->oldest_lacks_feed = is_on && !has_commit;
 
 	for (PgfCommitFeed *feed = state->feeds + first;
 		 feed < state->feeds + log->commit_count; feed++)

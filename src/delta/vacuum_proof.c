@@ -34,7 +34,8 @@ static int64_t
 oldest_whole(const PgfSurveyState *state, bool with_feed)
 {
 	const PgfKnownPath *paths = state->paths.items;
-	int64_t oldest = pgf_delta_log_oldest_version(state->snapshot->log);
+	int64_t oldest = pgf_delta_log_oldest_version(state->snapshot->log) +
+					 (with_feed && state->oldest_lacks_feed);
 
 	for (size_t i = 0; i < state->paths.count; i++)
 	{
