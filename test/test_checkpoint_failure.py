@@ -17,6 +17,8 @@ def broken_writer(monkeypatch):
     def install_and_break(spark, *rest):
         install(spark, *rest)
         spark.conf.set("parquet.block.size", "enormous")
+        # Delta reads the active session's settings, and in Fabric that is the only session.
+        spark._jvm.org.apache.spark.sql.SparkSession.setActiveSession(spark._jsparkSession)
 
     monkeypatch.setattr(shims, "install", install_and_break)
 

@@ -189,6 +189,14 @@ def test_a_vacuum_that_stops_halfway_fails(sales, fabric, table, script, ending,
     assert (ended["outcome"], ended["detail"]) == (None, "deleted 5 files (500 bytes)")
 
 
+@pytest.mark.parametrize(("mode", "state"), [("full", "succeeded"), ("lite", "failed")])
+def test_a_lost_vacuum_succeeds_only_if_storage_shows_it_done(sales, fabric, table, mode, state):
+    job = running(sales, f"vacuum('t', mode => '{mode}')")
+    delete(table, *OLD)
+    fabric.livy.sessions[0].end()
+    assert job_in_state(sales, job, state)["detail"].startswith("deleted 10 files")
+
+
 @pytest.mark.parametrize("checkpointed", [None, 0, 1])
 def test_a_checkpoint_that_was_not_written_fails(sales, lakehouse, script, checkpointed):
     table = WrittenTable(lakehouse.table_folder("t"))

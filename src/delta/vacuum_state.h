@@ -58,7 +58,7 @@ typedef struct PgfSurveyState
 	int64_t *commit_times; /* these two have an element for each commit */
 	PgfCommitFeed *feeds;
 	bool oldest_lacks_feed; /* it had one, and only its checkpoint is left */
-	PgfArray pasts; /* of PgfPathPast */
+	PgfArray pasts;			/* of PgfPathPast */
 } PgfSurveyState;
 
 /* vacuum_paths.c */

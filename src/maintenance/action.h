@@ -47,6 +47,9 @@ typedef struct PgfVerdict
 	/* Work that is left undone.  That is a failure if the engine reports success. */
 	const char *unfinished;
 
+	/* For a command that can stop halfway: it is known not to have. */
+	bool is_complete;
+
 	/* Jobs to queue when this one is recorded as succeeded: a list of PgfRequest. */
 	List *next;
 } PgfVerdict;

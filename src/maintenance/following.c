@@ -62,7 +62,8 @@ end_early(PgfStep *step, const char *state, const char *cause)
 		pgf_end_job(step, state, NULL, cause);
 		return;
 	}
-	verify(step);
+	if (verdict->after == NULL)
+		verify(step);
 	if (verdict->failure != NULL)
 	{
 		state = "failed";
@@ -84,17 +85,27 @@ try_again(PgfStep *step, int64 delay_ms, const char *cause)
 	pgf_transaction_end(began);
 }
 
+/* An effect shows that only for a command that has no halfway. */
+static bool
+has_run_to_end(const PgfStep *step)
+{
+	const PgfVerdict *verdict = &step->verdict;
+
+	if (!is_atomic(step))
+		return verdict->is_complete;
+	return verdict->outcome == PGF_OUTCOME_IMPROVED || verdict->failure != NULL;
+}
+
 /* The command was stopped, or Fabric no longer knows it.  It may have ended first. */
 static void
 conclude_from_log(PgfStep *step, const char *cause, bool was_cancelled)
 {
 	bool cancel_requested = pgf_field_bool(step->row, "cancel_requested");
 
-	/* An effect shows that a command ran to its end only if it has no halfway. */
-	if (is_atomic(step))
+	if (is_atomic(step) || !(was_cancelled || cancel_requested || pgf_is_overdue(step)))
 		verify(step);
 
-	if (step->verdict.outcome == PGF_OUTCOME_IMPROVED || step->verdict.failure != NULL)
+	if (has_run_to_end(step))
 		accept_verdict(step);
 	else if (cancel_requested)
 		end_early(step, "cancelled", NULL);

@@ -249,8 +249,8 @@ recount(const PgfTableLog *log, void *total, PgfReadError *error)
  * Spark passes over a file that it fails to delete.  Only a full vacuum is sure to take
  * all that is due, and only if the retention is still the one that it was proved for.
  */
-static const char *
-work_left(const PgfJob *job, const PgfVacuum *now)
+static void
+judge_progress(const PgfJob *job, const PgfVacuum *now, PgfVerdict *verdict)
 {
 	PgfVacuumOptions options = pgf_vacuum_options(job);
 	int64 bytes;
@@ -258,12 +258,13 @@ work_left(const PgfJob *job, const PgfVacuum *now)
 
 	if (options.lite || options.inventory != NULL ||
 		now->table_retention_ms != pgf_figure_before(job, "table_retention_ms"))
-		return NULL;
+		return;
 	files = pgf_vacuum_total(now, &bytes);
-	return files > 0 ? psprintf("the vacuum stopped halfway, and left %s past the "
-								"retention. Vacuum again.",
-								format_amount(files, bytes))
-					 : NULL;
+	verdict->is_complete = files == 0;
+	if (files > 0)
+		verdict->unfinished = psprintf("the vacuum stopped halfway, and left %s past "
+									   "the retention. Vacuum again.",
+									   format_amount(files, bytes));
 }
 
 /*
@@ -295,7 +296,8 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	now->retention_ms =
 		pgf_epoch_ms() - pgf_figure_before(job, "cutoff_ms") + CLOCK_SKEW_MS;
 	pgf_vacuum_prove(now, NULL);
-	verdict->unfinished = files > 0 ? work_left(job, now) : NULL;
+	if (files > 0)
+		judge_progress(job, now, verdict);
 	verdict->failure = pgf_lost_files(
 		now, job->role, pgf_json_member(job->before, "has_no_clones") == NULL);
 
