@@ -139,7 +139,8 @@ def run_policy(box: Sandbox, replay: Replay) -> None:
         if rows(db, "TABLE fabric.policies"):
             pass_time(db, "1 day")
         else:
-            db.execute("SELECT fabric.set_policy('sales.*.*')")
+            # The day's writes were replayed a moment ago, and no writer is running.
+            db.execute("SELECT fabric.set_policy('sales.*.*', quiet_for => '0')")
         wait_for(
             lambda: not box.fabric.livy.live_sessions() and scalar(db, is_done),
             "the day's work",

@@ -88,11 +88,12 @@ def checked_fleet(tables: int, lakehouses: int) -> Iterator[tuple[Sandbox, Conne
                 content = healthy if table % ONE_NEEDS_WORK_IN else fragmented
                 lakehouse.table_folder(f"t{table}").symlink_to(content)
         db.execute("SELECT fabric.pause()")
-        db.execute("SELECT fabric.set_policy('*.*.*')")
+        db.execute("SELECT fabric.set_policy('*.*.*', quiet_for => '0')")
         await_checks(db)
         # The first sweep would have spent most of its time in the emulator's health procedure.
         for number in range(lakehouses):
             db.execute(f"ALTER SERVER lake{number} OPTIONS (DROP health_source)")
+        sweep(db)
         yield box, db
 
         found = Counter(row["status"] for row in rows(db, FLEET))

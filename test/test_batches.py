@@ -27,7 +27,7 @@ def start(connection, lakehouse, names=""):
     """Have a policy propose work on all tables at once. The first name ranks best."""
     for number, name in enumerate(names):
         make_table(lakehouse, name, 60 - number)
-    connection.execute("SELECT fabric.pause(), fabric.set_policy('*.*.*')")
+    connection.execute("SELECT fabric.pause(), fabric.set_policy('*.*.*', quiet_for => '0')")
     sweep(connection)
     connection.execute("SELECT fabric.resume()")
 

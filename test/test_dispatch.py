@@ -194,6 +194,7 @@ def test_allowed_hours_are_in_the_policys_time_zone(fabric, lakehouse, sales):
 
 def test_quiet_period_is_checked_again_before_sending(fabric, lakehouse, sales):
     log = make_table(lakehouse, "Busy", 20)
+    os.utime(log.path(0))
     fabric.livy.script.hold_start = True
     set_policy(sales, ", quiet_for => '10 minutes'")
     held_back(sales, "Busy", "not quiet until")
@@ -214,6 +215,7 @@ def test_quiet_period_is_checked_again_before_sending(fabric, lakehouse, sales):
 
 def test_jobs_that_are_always_called_off_raise_an_alert(fabric, lakehouse, sales):
     log = make_table(lakehouse, "Busy", 20)
+    os.utime(log.path(0))
     fabric.livy.script.hold_start = True
     fabric.livy.script.before_statement = do_nothing
     set_policy(sales, ", quiet_for => '10 minutes'")

@@ -14,6 +14,8 @@ typedef struct PgfOperation
 	PgfSlice zorder_by; /* a JSON array of column names */
 	bool is_automatic;	/* a writer's auto compaction */
 	bool replaces_table;
+	bool reads_table;	  /* it overwrites, or says that it is no blind append */
+	int64_t execution_ms; /* or PGF_UNKNOWN */
 } PgfOperation;
 
 /* From a commitInfo action. The result points into it, or into the arena. */

@@ -4,34 +4,40 @@
  */
 #include "postgres.h"
 
-#include "common/wait.h"
-#include "fabric/table_log.h"
+#include "maintenance/engine.h"
 #include "maintenance/objection.h"
+#include "maintenance/writer_wait.h"
 
-static bool
-read_last_write(const PgfTableLog *log, void *written_ms, PgfReadError *error)
+/* NULL if a user has since requested this job directly, so that no policy applies. */
+static const PgfRecord *
+policy_of(const PgfJob *job)
 {
-	return pgf_delta_log_last_write(log->log, written_ms, error);
+	return pgf_store_one(
+		"SELECT * FROM fabric_private.policy_job WHERE job_id = $1::bigint",
+		pgf_count_argument(job->id));
 }
 
 const char *
 pgf_policy_objection(const PgfJob *job)
 {
-	const PgfRecord *policy = pgf_store_one(
-		"SELECT * FROM fabric_private.policy_job WHERE job_id = $1::bigint",
-		pgf_count_argument(job->id));
-	int64 quiet_ms;
-	int64 written_ms;
+	const PgfRecord *policy = policy_of(job);
 
-	/* Its role has just asked for the same, which makes it that role's job. */
 	if (policy == NULL)
 		return NULL;
+	if (job->engine != pgf_engine(job->table->server->engine))
+		return "the server has a new engine";
+	return pgf_field(policy, "objection");
+}
 
-	quiet_ms = pgf_field_count(policy, "quiet_ms");
-	if (pgf_field(policy, "objection") != NULL || quiet_ms <= 0)
-		return pgf_field(policy, "objection");
+const char *
+pgf_writer_objection(const PgfJob *job)
+{
+	const PgfRecord *policy = pgf_can_fail_writers(job->action) ? policy_of(job) : NULL;
+	int64 quiet_ms = policy ? pgf_field_count(policy, "quiet_ms") : 0;
 
-	pgf_table_log_run(pgf_table_log_open(job->table), read_last_write, &written_ms);
-	return pgf_epoch_ms() - written_ms < quiet_ms ? "the table has just been written to"
-												  : NULL;
+	if (quiet_ms <= 0)
+		return NULL;
+	return pgf_writer_wait(pgf_recent_writers(job->table, quiet_ms), quiet_ms,
+						   pgf_field_count(policy, "commit_within_ms"))
+		.reason;
 }

@@ -34,20 +34,28 @@ call_off(PgfStep *step, const char *state, PgfVerdict *verdict, const char *erro
 	pgf_transaction_end(began);
 }
 
+/* Returns false, having called it off, if the job is a policy's and there is a reason
+ * to. */
+static bool
+policy_allows(PgfStep *step, const char *(*find_reason)(const PgfJob *) )
+{
+	const char *reason =
+		pgf_field_bool(step->row, "by_policy") ? find_reason(&step->job) : NULL;
+
+	if (reason != NULL)
+		call_off(step, "cancelled", NULL, reason);
+	return reason == NULL;
+}
+
 /* Returns false, having called the job off or put it back, if it is not to be sent. */
 static bool
 prepare(PgfStep *step)
 {
 	PgfCommand *command = &step->command;
-	const char *objection;
 
 	step->phase = PGF_CHECKING;
-	if (pgf_field_bool(step->row, "by_policy") &&
-		(objection = pgf_policy_objection(&step->job)) != NULL)
-	{
-		call_off(step, "cancelled", NULL, objection);
+	if (!policy_allows(step, pgf_policy_objection))
 		return false;
-	}
 
 	step->job.action->prepare(&step->job, command);
 	if (command->wait_ms > 0)
@@ -58,7 +66,7 @@ prepare(PgfStep *step)
 	if (command->needless == NULL)
 	{
 		pgf_refuse_log_cleanup(&step->job);
-		return true;
+		return policy_allows(step, pgf_writer_objection);
 	}
 
 	step->verdict =

@@ -13,6 +13,7 @@
 
 #include "common/errors.h"
 #include "common/wait.h"
+#include "delta/retention.h"
 #include "fabric/discovery.h"
 #include "fabric/inventory.h"
 #include "fabric/json_writer.h"
@@ -24,12 +25,16 @@
 #include "maintenance/sweep.h"
 #include "maintenance/vacuum.h"
 #include "maintenance/worker.h"
+#include "maintenance/writer_wait.h"
 
 /* This many tables in a row that cannot be reached point to the server. */
 #define MAX_FAILURES_IN_A_ROW 3
 
 /* After this long the other servers get a turn, and what is left stays due. */
 #define TURN_MS 10000
+
+/* A gap between writes must also leave the time to get a warm Spark session. */
+#define SESSION_START_MS 30000
 
 typedef struct Visit
 {
@@ -38,6 +43,8 @@ typedef struct Visit
 	Oid role;
 	PgfThresholds thresholds;
 	PgfCheck *check;
+	int64 quiet_ms; /* 0 if no rewrite is to wait for writers */
+	int64 started_ms;
 
 	/* Set on the reading thread. */
 	const char *known_state;
@@ -45,6 +52,9 @@ typedef struct Visit
 	int64 version;
 	int64 written_ms;
 	bool is_unchanged;
+	int64 file_retention_ms;
+	bool has_writers;
+	PgfWriters writers;
 
 	const PgfTableRead *read;
 	PgfInquiry *inquiry;
@@ -75,6 +85,26 @@ describe_log(PgfDeltaLog *log, Visit *visit, PgfReadError *error)
 	return true;
 }
 
+/* Reads ahead, while the log is open, what judging the table may need. */
+static bool
+read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
+{
+	PgfReadError ignored = {0};
+
+	if (!pgf_check_read(visit->check, snapshot, error))
+		return false;
+
+	/* Whatever does need these reads them again, and reports the error. */
+	if (!pgf_delta_file_retention(&snapshot->metadata, &visit->file_retention_ms,
+								  &ignored))
+		visit->file_retention_ms = PGF_UNKNOWN;
+	visit->has_writers =
+		visit->quiet_ms > 0 && pgf_check_found_anomaly(visit->check) &&
+		pgf_writers_read(snapshot->log, visit->started_ms,
+						 pgf_long_pause(visit->quiet_ms), &visit->writers, &ignored);
+	return true;
+}
+
 static bool
 read_if_changed(PgfStorage *storage, void *state, PgfReadError *error)
 {
@@ -86,7 +116,7 @@ read_if_changed(PgfStorage *storage, void *state, PgfReadError *error)
 	if (succeeded && !visit->is_unchanged)
 	{
 		snapshot = pgf_delta_snapshot_open(log, PGF_LATEST_VERSION, error);
-		succeeded = snapshot != NULL && pgf_check_read(visit->check, snapshot, error);
+		succeeded = snapshot != NULL && read_snapshot(snapshot, visit, error);
 	}
 	pgf_delta_snapshot_close(snapshot);
 	pgf_delta_log_close(log);
@@ -131,12 +161,46 @@ typedef struct Effect
 } Effect;
 
 static void
+write_time(PgfJsonWriter *json, const char *key, int64 epoch_ms)
+{
+	if (epoch_ms >= 0)
+		pgf_write_text(json, key, pgf_time_argument(pgf_timestamp(epoch_ms)));
+}
+
+static PgfWriterWait
+find_writer_wait(const Visit *visit, const PgfEngine *engine, Effect effect)
+{
+	const PgfRecord *job;
+
+	if (visit->read->error != NULL)
+		return (PgfWriterWait){"its writers are unknown, since the log cannot be read",
+							   -1};
+
+	job = pgf_store_one("SELECT fabric_private.commit_within_ms($1,"
+						" fabric_private.job_time($2::bigint, $3::bigint)) AS ms",
+						engine->name, pgf_count_argument(effect.bytes_to_rewrite),
+						pgf_count_argument(effect.files_saved));
+	return pgf_writer_wait(
+		visit->has_writers ? &visit->writers
+						   : pgf_recent_writers(visit->table, visit->quiet_ms),
+		visit->quiet_ms, SESSION_START_MS + pgf_field_count(job, "ms"));
+}
+
+static void
 propose(Visit *visit, const char *kind, const PgfRequest *request, Effect effect)
 {
+	const PgfEngine *engine = pgf_engine_for(request);
 	PgfJsonWriter json = {0};
 
+	if (visit->quiet_ms > 0 && pgf_can_fail_writers(request->action))
+	{
+		PgfWriterWait wait = find_writer_wait(visit, engine, effect);
+
+		pgf_write_text(&json, "writer_wait", wait.reason);
+		write_time(&json, "recheck_at", wait.until_ms);
+	}
 	pgf_write_text(&json, "kind", kind);
-	pgf_write_text(&json, "engine", pgf_engine_for(request)->name);
+	pgf_write_text(&json, "engine", engine->name);
 	pgf_write_text(&json, "action", request->action->name);
 	pgf_write_json(&json, "options", request->options ? request->options : "{}");
 	pgf_write_bool(&json, "conditional", request->conditional);
@@ -186,9 +250,8 @@ judge_layout(Visit *visit)
 	{
 		pgf_write_text(json, "log_state", visit->log_state);
 		pgf_write_count(json, "snapshot_version", visit->version);
-		if (visit->written_ms >= 0)
-			pgf_write_text(json, "written_at",
-						   pgf_time_argument(pgf_timestamp(visit->written_ms)));
+		pgf_write_count(json, "file_retention_ms", visit->file_retention_ms);
+		write_time(json, "written_at", visit->written_ms);
 	}
 
 	consider(visit, "layout");
@@ -237,6 +300,21 @@ judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 	if (!may_pass)
 		consider(visit, kind);
 	pgf_write_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
+
+	/* A table that is never maintained, such as a mirrored one, waits for nothing. */
+	if (judge == judge_vacuum)
+		pgf_write_bool(&visit->findings, "vacuum_is_blocked",
+					   error != NULL && error->sqlerrcode != ERRCODE_WRONG_OBJECT_TYPE);
+}
+
+static bool
+vacuum_is_due(const Visit *visit)
+{
+	/* A new retention may be just what a refused vacuum was waiting for. */
+	return pgf_field_bool(visit->due, "vacuum") ||
+		   (pgf_field_bool(visit->due, "vacuum_is_blocked") && !visit->is_unchanged &&
+			visit->file_retention_ms !=
+				pgf_field_count(visit->due, "file_retention_ms"));
 }
 
 static void
@@ -251,7 +329,7 @@ judge_table(void *argument)
 		pgf_refresh_holds(pgf_table_log_open(visit->table));
 	if (log_is_new && pgf_field_bool(visit->due, "statistics"))
 		judge_or_note_refusal(visit, "statistics", judge_statistics);
-	if (visit->read->error == NULL && pgf_field_bool(visit->due, "vacuum"))
+	if (visit->read->error == NULL && vacuum_is_due(visit))
 		judge_or_note_refusal(visit, "vacuum", judge_vacuum);
 }
 
@@ -300,6 +378,7 @@ check_json(Visit *visit)
 
 	pgf_write_json(json, "table_id", pgf_field(visit->due, "table_id"));
 	pgf_write_json(json, "policy_id", pgf_field(visit->due, "policy_id"));
+	pgf_write_text(json, "vacuum_inputs", pgf_field(visit->due, "vacuum_inputs"));
 	pgf_write_json(json, "kinds", pgf_written_array(&visit->kinds));
 	pgf_write_json(json, "proposals", pgf_written_array(&visit->proposals));
 	pgf_write_json(json, "refusals", pgf_written_object(&visit->refusals));
@@ -332,6 +411,8 @@ read_logs(const PgfServer *server, Oid role, List *due)
 						 .table = pgf_table(server, pgf_field(row, "schema_name"),
 											pgf_field(row, "relation_name")),
 						 .role = role,
+						 .quiet_ms = pgf_field_count(row, "quiet_ms"),
+						 .started_ms = pgf_epoch_ms(),
 						 .known_state = pgf_field(row, "log_state")};
 		if (pgf_field_bool(row, "is_shortcut"))
 			continue;

@@ -33,9 +33,11 @@ sweep_source(void *source)
 	const char *source_id = pgf_field(source, "source_id");
 	bool is_first_try = !pgf_field_bool(source, "suspect");
 	Oid role;
-	PgfServer *server = pgf_stored_server(source, &role);
+	PgfServer *server;
 	List *due;
 
+	pgf_store("SELECT fabric_private.note_server_options($1::bigint)", source_id);
+	server = pgf_stored_server(source, &role);
 	pgf_check_may_act(server, source, role);
 	if (is_first_try)
 	{

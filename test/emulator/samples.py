@@ -6,6 +6,7 @@ from pathlib import Path
 
 from emulator.catalog import Lakehouse
 from emulator.spark import spark_session
+from support.ageing import age_commits
 from support.folders import cached_folder
 
 # The last argument of range() is the number of files. The hashes keep the rows from compressing
@@ -51,7 +52,8 @@ def _write(folder: Path) -> None:
 
 
 def add_samples(lakehouse: Lakehouse, *names: str) -> None:
-    """Copy the named sample tables, or all four, into a lakehouse."""
+    """Copy the named sample tables, or all four, into a lakehouse, as at least an hour old."""
     samples = cached_folder("samples", [Path(__file__)], _write)
     for name in names or _STATEMENTS:
         shutil.copytree(samples / name, lakehouse.table_folder(name))
+        age_commits(lakehouse.table_folder(name))

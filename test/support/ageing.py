@@ -28,6 +28,12 @@ def set_modified(file: Path, milliseconds: int) -> None:
     os.utime(file, ns=(milliseconds * 1_000_000,) * 2)
 
 
+def age_commits(table: Path, milliseconds: int = HOUR_MS) -> None:
+    """Date only the commit files back, so that a policy finds the table quiet."""
+    for file in (table / "_delta_log").glob("*.json"):
+        set_modified(file, modified_ms(file) - milliseconds)
+
+
 def _shift_action(action: dict[str, dict[str, int] | None], clock: Clock) -> None:
     for kind, names in _TIME_FIELDS.items():
         fields = action.get(kind) or {}

@@ -3,15 +3,17 @@
 from typing import Any
 
 from emulator.catalog import Lakehouse
+from support.ageing import age_commits
 from support.cluster import Connection, rows, scalar
 from support.delta_logs import Log, add
 from support.waiting import wait_for
 
 
 def make_table(lakehouse: Lakehouse, name: str, files: int = 1, schema: str = "dbo") -> Log:
-    """A log with sparse data files behind it. From eight files on, they are too small."""
+    """An hour-old log with sparse data files behind it. From eight on, they are too small."""
     log = Log(lakehouse.table_folder(name, schema))
     log.create(*(add(f"part-{number}.parquet", 100_000, 5_000) for number in range(files)))
+    age_commits(log.folder.parent)
     return log
 
 

@@ -79,7 +79,7 @@ CREATE FUNCTION fabric_private.policy_defaults() RETURNS jsonb
         'vacuum_every', '7 days', 'small_file_bytes', NULL, 'many_files', NULL,
         'deleted_share', NULL, 'vorder', NULL, 'zorder_by', NULL, 'allowed_from', NULL,
         'allowed_until', NULL, 'time_zone', current_setting('TimeZone'), 'cooldown', '1 hour',
-        'quiet_for', '0');
+        'quiet_for', '10 minutes');
 
 /*
  * Makes the policy of a pattern, or changes it.  "fields" has the pattern's columns, and the

@@ -1,17 +1,99 @@
 
--- When each table is to be checked, and with what.  A job's end makes that at once.
+/*
+ * Hashes of what this database knows that can block a table's vacuum.  The first covers the
+ * table's holds, and the servers that are searched for its clones.  The second covers all
+ * holds, since any may be on such a clone.  A catalog row's xmin shows a change without
+ * revealing a secret.
+ */
+CREATE VIEW fabric_private.vacuum_input AS
+SELECT w.table_id, ARRAY[
+           hashtextextended(concat(
+               (SELECT sum(hashint8(h.hold_id)) FROM fabric_private.hold h
+                WHERE h.table_id = w.table_id), ' ',
+               (SELECT sum(hashtext(concat(oid, ' ', row_version)))
+                FROM (SELECT oid, xmin FROM pg_foreign_server
+                      UNION ALL
+                      SELECT oid, xmin FROM pg_user_mapping) entry (oid, row_version))), 0),
+           (SELECT coalesce(sum(hashint8(hold_id)), 0) FROM fabric_private.hold)] AS inputs
+FROM fabric_private.watch w;
+
+/*
+ * When each table is to be checked, and with what.  A job's end makes that at once, and so
+ * does a change to the holds or servers that may have blocked its vacuum.
+ */
 CREATE VIEW fabric_private.pending_check AS
 SELECT p.source_id, w.table_id, w.policy_id, w.is_shortcut, w.failures,
-       CASE WHEN r.table_id IS NULL THEN w.next_check_at ELSE '-infinity' END AS due_at,
-       CASE WHEN r.table_id IS NULL THEN w.log_state END AS log_state,
-       p.vacuum AND (coalesce(greatest(w.vacuum_checked_at, v.ran_at) + p.vacuum_every < now(), true)
-                     OR v.ended_at > greatest(w.vacuum_checked_at, v.ran_at)) AS vacuum
+       CASE WHEN r.table_id IS NOT NULL OR blocked.inputs[1] <> w.vacuum_inputs[1] THEN '-infinity'
+            -- A gap between writes is worth looking for only if the job could then run.
+            WHEN rewrite.recheck_at IS NOT NULL
+                 AND fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
+                 AND fabric_private.pause_reason(w.server_name) IS NULL
+                THEN least(w.next_check_at, greatest(rewrite.recheck_at, l.ran_at + p.cooldown))
+            ELSE w.next_check_at END AS due_at,
+       CASE WHEN r.table_id IS NULL AND (rewrite.recheck_at <= clock_timestamp()) IS NOT TRUE
+            THEN w.log_state END AS log_state,
+       p.vacuum AND (
+           coalesce(greatest(w.vacuum_checked_at, v.ran_at) + p.vacuum_every < now(), true)
+           -- Its job was called off, or failed, perhaps since a hold had come in between.
+           OR v.ended_at > greatest(w.vacuum_checked_at, CASE WHEN v.failures = 0 THEN v.ran_at END,
+                                    '-infinity')
+           -- Proving a vacuum safe lists every file, so a long refusal is tried ever less often.
+           OR w.vacuum_blocked_since IS NOT NULL AND (
+               w.vacuum_checked_at + least((w.vacuum_checked_at - w.vacuum_blocked_since) / 4,
+                                           interval '6 hours') > now()
+               AND w.vacuum_checked_at >= s.listing_asked_at
+               AND blocked.inputs = w.vacuum_inputs) IS NOT TRUE
+       ) IS TRUE AS vacuum
 FROM fabric_private.watch w
 JOIN fabric_private.policy p USING (policy_id)
+JOIN fabric_private.source s USING (source_id)
 LEFT JOIN (SELECT table_id, max(ended_at) AS ended_at
            FROM fabric_private.track_record GROUP BY table_id) r
     ON r.table_id = w.table_id AND r.ended_at >= w.checked_at
-LEFT JOIN fabric_private.track_record v ON v.table_id = w.table_id AND v.kind = 'vacuum';
+LEFT JOIN fabric_private.track_record l ON l.table_id = w.table_id AND l.kind = 'layout'
+LEFT JOIN fabric_private.track_record v ON v.table_id = w.table_id AND v.kind = 'vacuum'
+LEFT JOIN fabric_private.proposal rewrite ON rewrite.table_id = w.table_id AND rewrite.kind = 'layout'
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN p.vacuum AND w.vacuum_blocked_since IS NOT NULL
+                THEN (SELECT i.inputs FROM fabric_private.vacuum_input i
+                      WHERE i.table_id = w.table_id) END) blocked (inputs);
+
+-- The sources whose server has had its options changed since their tables were checked.
+CREATE VIEW fabric_private.altered_source AS
+SELECT s.source_id, o.server_options
+FROM fabric_private.source s
+JOIN pg_foreign_server f ON f.srvname = s.server_name
+CROSS JOIN hashtextextended(f.srvoptions::text COLLATE "C", 0) o (server_options)
+WHERE s.server_options IS DISTINCT FROM o.server_options;
+
+/*
+ * Proposals and refusals depend on the server's options, such as engine and job_timeout.  If
+ * those have changed, this has them made anew, although the tables' logs are as they were.
+ * Call it before reading the options, so that no later change is missed.
+ */
+CREATE FUNCTION fabric_private.note_server_options(source_id bigint) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT FROM fabric_private.lakehouse
+    JOIN fabric_private.source s USING (lakehouse_id)
+    JOIN fabric_private.altered_source USING (source_id)
+    WHERE s.source_id = note_server_options.source_id FOR NO KEY UPDATE OF lakehouse;
+
+    WITH noted AS (
+        UPDATE fabric_private.source s SET server_options = a.server_options
+        FROM fabric_private.altered_source a
+        WHERE a.source_id = s.source_id AND s.source_id = note_server_options.source_id
+        RETURNING s.source_id
+    ), affected AS (
+        UPDATE fabric_private.watch w
+        SET next_check_at = clock_timestamp(), log_state = NULL, vacuum_checked_at = NULL
+        WHERE policy_id IN (SELECT policy_id FROM fabric_private.policy JOIN noted USING (source_id))
+          AND (decision = 'error' OR refusals <> '{}'
+               OR table_id IN (SELECT table_id FROM fabric_private.proposal))
+        RETURNING table_id
+    )
+    DELETE FROM fabric_private.proposal WHERE table_id IN (TABLE affected);
+END;
 
 /*
  * What the sweeper has to do, a batch a row.  Whatever has failed before comes apart, as
@@ -20,7 +102,9 @@ LEFT JOIN fabric_private.track_record v ON v.table_id = w.table_id AND v.kind = 
 CREATE VIEW fabric_private.pending_sweep AS
 WITH listing AS (
     SELECT source_id,
-           CASE WHEN s.failures > 0 OR s.listed_at <= s.listing_asked_at THEN '-infinity'
+           CASE WHEN s.failures > 0 OR s.listed_at <= s.listing_asked_at
+                     OR source_id IN (SELECT source_id FROM fabric_private.altered_source)
+                THEN '-infinity'
                 ELSE s.listed_at + min(p.check_every) END AS due_at
     FROM fabric_private.source s
     JOIN fabric_private.policy p USING (source_id)
@@ -40,12 +124,17 @@ JOIN listing l USING (source_id)
 WHERE NOT (TABLE fabric_private.is_restored_copy)
 GROUP BY s.source_id, suspect, l.due_at;
 
+CREATE FUNCTION fabric_private.milliseconds(duration interval) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN extract(epoch FROM duration) * 1000;
+
 CREATE FUNCTION fabric_private.due_checks(source_id bigint, suspect boolean, most integer)
 RETURNS TABLE (
     table_id bigint, policy_id bigint, schema_name text, relation_name text, is_shortcut boolean,
     has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
     may_be_held boolean, small_file_bytes bigint, many_files bigint, deleted_share double precision,
-    options jsonb)
+    options jsonb, quiet_ms bigint, vacuum_is_blocked boolean, file_retention_ms bigint,
+    vacuum_inputs bigint[])
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT c.table_id, c.policy_id, t.schema_name, t.relation_name, c.is_shortcut, c.failures > 0,
@@ -58,8 +147,13 @@ BEGIN ATOMIC
                JOIN fabric_private.lake_table USING (table_id)
                WHERE retired_at IS NOT NULL),
            p.small_file_bytes, p.many_files, p.deleted_share,
-           jsonb_strip_nulls(jsonb_build_object('vorder', p.vorder, 'zorder_by', p.zorder_by))
+           jsonb_strip_nulls(jsonb_build_object('vorder', p.vorder, 'zorder_by', p.zorder_by)),
+           CASE WHEN p.optimize THEN fabric_private.milliseconds(p.quiet_for) ELSE 0 END,
+           p.vacuum AND w.vacuum_blocked_since IS NOT NULL, w.file_retention_ms,
+           (SELECT i.inputs FROM fabric_private.vacuum_input i
+            WHERE p.vacuum AND i.table_id = c.table_id)
     FROM fabric_private.pending_check c
+    JOIN fabric_private.watch w USING (table_id, policy_id)
     JOIN fabric_private.lake_table t USING (table_id)
     JOIN fabric_private.policy p USING (policy_id)
     WHERE c.source_id = due_checks.source_id AND c.due_at <= clock_timestamp()
@@ -123,14 +217,16 @@ BEGIN ATOMIC
         snapshot_version = c.snapshot_version, file_count = c.file_count,
         file_size_bytes = c.file_size_bytes, physical_row_count = c.physical_row_count,
         deleted_row_count = c.deleted_row_count, file_size_histogram = c.file_size_histogram,
-        recorded_at = NULL
+        file_retention_ms = c.file_retention_ms, recorded_at = NULL
     FROM json_populate_recordset(NULL::fabric_private.watch, checks) c
     WHERE (c.table_id, c.policy_id) = (w.table_id, w.policy_id) AND c.decision IS NOT NULL;
 
     WITH checked AS (
-        SELECT c.*, p.check_every
+        SELECT c.*, p.check_every,
+               fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
         FROM json_to_recordset(checks)
-            AS c (table_id bigint, policy_id bigint, kinds text[], proposals json, refusals jsonb)
+            AS c (table_id bigint, policy_id bigint, kinds text[], proposals json, refusals jsonb,
+                  vacuum_is_blocked boolean, vacuum_inputs bigint[])
         JOIN fabric_private.watch USING (table_id, policy_id)
         JOIN fabric_private.policy p USING (policy_id)
     ), scheduled AS (
@@ -143,8 +239,13 @@ BEGIN ATOMIC
                 WHEN w.decision = 'error'
                 THEN now() + least(c.check_every, interval '5 s' * 4 ^ least(w.failures, 10))
                 ELSE started_at + c.check_every END,
-            vacuum_checked_at = CASE WHEN 'vacuum' = ANY (c.kinds) AND w.decision <> 'error'
-                THEN started_at ELSE w.vacuum_checked_at END,
+            -- An error withdraws a vacuum's proposal or refusal, so it is to be judged anew.
+            vacuum_checked_at = CASE WHEN 'vacuum' <> ALL (c.kinds) THEN w.vacuum_checked_at
+                WHEN w.decision <> 'error' THEN started_at END,
+            vacuum_blocked_since = CASE
+                WHEN c.vacuum_is_blocked THEN coalesce(w.vacuum_blocked_since, started_at)
+                WHEN 'vacuum' <> ALL (c.kinds) THEN w.vacuum_blocked_since END,
+            vacuum_inputs = c.vacuum_inputs,
             -- History gets every change, and a row a day in between.
             recorded_at = CASE WHEN w.recorded_at >= date_trunc('day', started_at, 'UTC')
                 THEN w.recorded_at ELSE started_at END
@@ -158,16 +259,24 @@ BEGIN ATOMIC
         FROM scheduled
         WHERE recorded_at = checked_at AND anomaly_type IS NOT NULL
     ), proposed AS (
-        INSERT INTO fabric_private.proposal
+        INSERT INTO fabric_private.proposal AS r
         SELECT c.table_id, p.kind, p.action, p.options, p.conditional, p.reason, p.engine,
-               p.time_limit_ms, p.files_saved, p.rows_purged, p.bytes_to_rewrite, p.bytes_freed
+               p.time_limit_ms, p.files_saved, p.rows_purged, p.bytes_to_rewrite, p.bytes_freed,
+               now(), p.writer_wait, p.recheck_at, CASE WHEN p.writer_wait IS NOT NULL THEN now() END
         FROM checked c, json_populate_recordset(NULL::fabric_private.proposal, c.proposals) p
         -- It keeps its age.
         ON CONFLICT (table_id, kind) DO UPDATE
         SET action = excluded.action, options = excluded.options, reason = excluded.reason,
             engine = excluded.engine, time_limit_ms = excluded.time_limit_ms,
             files_saved = excluded.files_saved, rows_purged = excluded.rows_purged,
-            bytes_to_rewrite = excluded.bytes_to_rewrite, bytes_freed = excluded.bytes_freed
+            bytes_to_rewrite = excluded.bytes_to_rewrite, bytes_freed = excluded.bytes_freed,
+            writer_wait = excluded.writer_wait, recheck_at = excluded.recheck_at,
+            -- A gap outside the allowed hours is no chance to run.
+            writer_wait_since = CASE
+                WHEN excluded.writer_wait IS NOT NULL THEN coalesce(r.writer_wait_since, now())
+                WHEN excluded.recheck_at IS NOT NULL AND r.table_id IN (
+                    SELECT table_id FROM checked WHERE NOT in_allowed_hours)
+                THEN r.writer_wait_since END
         RETURNING table_id, kind
     )
     DELETE FROM fabric_private.proposal

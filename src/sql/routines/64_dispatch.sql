@@ -34,6 +34,21 @@ CREATE FUNCTION fabric_private.cu_hours(duration interval, session_cu double pre
 CREATE FUNCTION fabric_private.command_time() RETURNS interval
     LANGUAGE sql IMMUTABLE RETURN interval '10 seconds';
 
+-- Spark rewrites about 50 MB a second, and opens about 50 files.
+CREATE FUNCTION fabric_private.job_time(bytes_to_rewrite bigint, files_saved bigint)
+    RETURNS interval LANGUAGE sql IMMUTABLE
+    RETURN fabric_private.command_time() + interval '1 s' * (
+        coalesce(bytes_to_rewrite, 0) / float8 '5e7' + coalesce(files_saved, 0) / float8 '50');
+
+/*
+ * How long after it is sent a rewrite may still commit, and so how long no writer must be due.
+ * The estimate is rough, and only Livy has Spark running by the time that the command is sent.
+ */
+CREATE FUNCTION fabric_private.commit_within_ms(engine text, estimate interval)
+    RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN fabric_private.milliseconds(
+        3 * estimate + CASE WHEN engine = 'livy' THEN interval '0' ELSE '5 minutes' END);
+
 -- A lane that cannot reach Fabric holds no session, and must not keep others from one.
 CREATE VIEW fabric_private.busy_lane AS
 SELECT l.capacity_id, j.lane,
@@ -80,22 +95,28 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
             WHEN s.error IS NOT NULL THEN 'its server is failing'
             WHEN r.table_id IN (SELECT table_id FROM fabric_private.job WHERE finished_at IS NULL)
                 THEN 'another job of the table is under way'
-            WHEN t.ended_at >= w.checked_at THEN 'the table is being checked again'
+            WHEN t.ended_at >= w.checked_at
+                 OR s.source_id IN (SELECT source_id FROM fabric_private.altered_source)
+                THEN 'the table is being checked again'
             WHEN b.until > now() THEN format('backed off until %s, as %s', b.until, b.cause)
             WHEN t.ran_at + p.cooldown > now()
                 THEN format('cooling down until %s', t.ran_at + p.cooldown)
-            WHEN r.kind = 'layout' AND w.written_at + p.quiet_for > now() AND p.quiet_for > '0'
-                THEN format('not quiet until %s', w.written_at + p.quiet_for)
             WHEN NOT fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
                 THEN format('allowed only from %s until %s, %s',
                             p.allowed_from, p.allowed_until, p.time_zone)
+            WHEN r.recheck_at <= now() THEN 'the table is being checked again'
+            WHEN r.writer_wait IS NOT NULL
+                THEN concat('not quiet until ' || date_trunc('second', r.recheck_at) || ': ',
+                            r.writer_wait)
             WHEN e.cu_hours > c.cu_hours_per_day THEN 'it would cost more than a day''s budget'
        END AS obstacle,
        e.cu_hours > c.cu_hours_per_day AS is_unaffordable,
        -- It would leave most of a cluster idle, and is not suspected of bringing one down.
        r.engine = 'livy' AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
            AND e.cu_hours <= fabric_private.cu_hours('1 minute', c.session_cu)
-           AND coalesce(t.failures, 0) = 0 AS can_share
+           AND coalesce(t.failures, 0) = 0
+           -- In a batch it takes longer, which a short gap between writes does not allow.
+           AND coalesce(r.recheck_at > now() + interval '10 minutes', true) AS can_share
 FROM fabric_private.proposal r
 JOIN fabric_private.watch w USING (table_id)
 JOIN fabric_private.policy p USING (policy_id)
@@ -106,12 +127,10 @@ LEFT JOIN fabric_private.track_record t USING (table_id, kind)
 LEFT JOIN fabric_private.backoff b USING (table_id, kind)
 LEFT JOIN LATERAL (SELECT min(reason) AS reason FROM fabric_private.effective_pause
                    WHERE coalesce(server_name = s.server_name, true)) pause ON true
--- Spark rewrites about 50 MB a second, and opens about 50 files.
 CROSS JOIN LATERAL (
     SELECT fabric_private.cu_hours(
-        fabric_private.command_time() + interval '1 s' * (
-            coalesce(r.bytes_to_rewrite, w.file_size_bytes, 0) / float8 '5e7'
-            + coalesce(r.files_saved, 0) / float8 '50'), c.session_cu)) e (cu_hours);
+        fabric_private.job_time(coalesce(r.bytes_to_rewrite, w.file_size_bytes), r.files_saved),
+        c.session_cu)) e (cu_hours);
 
 -- The budget goes to work in order of rank, so cheap jobs never overtake a dear one.
 CREATE VIEW fabric_private.ranked_proposal AS
@@ -209,9 +228,13 @@ SELECT j.job_id,
             WHEN NOT fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
                 THEN 'the allowed hours have ended'
        END AS objection,
-       CASE WHEN fabric_private.kind_of(j.action) = 'layout'
-            THEN (extract(epoch FROM p.quiet_for) * 1000)::bigint END AS quiet_ms
+       fabric_private.milliseconds(p.quiet_for) AS quiet_ms,
+       fabric_private.commit_within_ms(
+           j.engine, interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms
 FROM fabric_private.job j
+JOIN fabric_private.lake_table t USING (table_id)
+LEFT JOIN fabric_private.lakehouse l USING (lakehouse_id)
+LEFT JOIN fabric_private.capacity c USING (capacity_id)
 LEFT JOIN fabric_private.watch w USING (table_id)
 LEFT JOIN fabric_private.policy p USING (policy_id)
 WHERE j.by_policy;
@@ -236,4 +259,22 @@ UNION ALL
 SELECT 'over_budget', server_name, table_name,
        format('%s would cost more than a day''s budget. Raise it, or run the job by hand.', action)
 FROM fabric_private.scored_proposal
-WHERE is_unaffordable;
+WHERE is_unaffordable
+UNION ALL
+SELECT 'no_write_gap', w.server_name, w.table_name,
+       format('%s has waited over a day for a time at which it cannot fail a write. See '
+              'fabric.explain(). Stop the writer and call fabric.maybe_optimize(), or, if the '
+              'writer retries after a conflict, give the table a policy with quiet_for => ''0''.',
+              r.action)
+FROM fabric_private.proposal r
+JOIN fabric_private.watch w USING (table_id)
+JOIN fabric_private.policy p USING (policy_id)
+WHERE r.writer_wait_since + p.quiet_for + interval '1 day' < now()
+  AND fabric_private.pause_reason(w.server_name) IS NULL
+UNION ALL
+SELECT 'vacuum_refused', w.server_name, w.table_name,
+       format('its vacuum has been refused for over a day: %s', w.refusals ->> 'vacuum')
+FROM fabric_private.watch w
+JOIN fabric_private.policy p USING (policy_id)
+WHERE p.vacuum AND w.refusals ? 'vacuum'
+  AND w.vacuum_blocked_since + interval '1 day' < w.checked_at;

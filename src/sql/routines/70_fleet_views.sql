@@ -98,5 +98,6 @@ COMMENT ON COLUMN fabric.budgets.used_cu_hours IS 'estimated, over the last 24 h
 -- A view's functions run as its reader.  These touch no table.
 GRANT EXECUTE ON FUNCTION
     fabric_private.cu_hours, fabric_private.command_time, fabric_private.in_allowed_hours,
-    fabric_private.idle_timeout, fabric_private.lane, fabric_private.matches
+    fabric_private.idle_timeout, fabric_private.job_time, fabric_private.lane,
+    fabric_private.matches
 TO fabric_reader;

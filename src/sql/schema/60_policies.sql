@@ -13,6 +13,7 @@ CREATE TABLE fabric_private.source (
     error text,          -- nothing could be done
     failures integer NOT NULL DEFAULT 0,
     retry_at timestamptz,
+    server_options bigint,  -- a hash of those with which its tables were checked
     UNIQUE (server_name, role_name, lakehouse_id)
 );
 

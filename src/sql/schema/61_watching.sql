@@ -28,7 +28,11 @@ CREATE TABLE fabric_private.watch (
     file_size_bytes bigint,
     physical_row_count bigint,
     deleted_row_count bigint,
-    file_size_histogram bigint[]
+    file_size_histogram bigint[],
+
+    file_retention_ms bigint,
+    vacuum_blocked_since timestamptz,  -- refused at every try since then
+    vacuum_inputs bigint[]             -- see the view vacuum_input
 ) WITH (fillfactor = 50);  -- every sweep rewrites every row
 
 CREATE INDEX watch_of_policy ON fabric_private.watch (policy_id);
@@ -76,6 +80,10 @@ CREATE TABLE fabric_private.proposal (
     bytes_to_rewrite bigint,
     bytes_freed bigint,
     proposed_at timestamptz NOT NULL DEFAULT now(),
+
+    writer_wait text,                -- why a rewrite now could fail one of the table's writers
+    recheck_at timestamptz,          -- when that answer expires, be it null or not
+    writer_wait_since timestamptz,   -- it has had no chance to run since then
     PRIMARY KEY (table_id, kind)
 );
 
