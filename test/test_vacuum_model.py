@@ -146,10 +146,12 @@ class History:
                 raise Disagreement("the preview lists other files than Spark would delete")
 
         _, refusal = self.call("vacuum", table, retain + force, keep=False)
-        # Spark may fix its cutoff at any time until the job's deadline.
+        # Spark may fix its cutoff at any time until the job's deadline. For the table's own
+        # window, a statement that starts late waits or stops: see test_vacuum_timing.py.
         deadline = self.now + JOB_TIMEOUT_MS
-        touched = self.touched(table, days, self.now) + self.touched(table, days, deadline)
-        broken = [promise for promise in touched if self.lake.is_readable(promise)]
+        at_once, late = self.touched(table, days, self.now), self.touched(table, days, deadline)
+        unguarded = [p for p in late if p.table is not table or p.cause != "window"]
+        broken = [promise for promise in at_once + unguarded if self.lake.is_readable(promise)]
         if not refusal:
             if broken:
                 raise Disagreement(f"a vacuum was allowed that breaks {broken[0]}")
@@ -158,7 +160,7 @@ class History:
         elif broken:
             is_clone = all(promise.table is not table for promise in broken)
             self.tally[f"vacuums refused for {'a clone' if is_clone else 'the table'}"] += 1
-        elif touched or self.is_damaged(table):
+        elif not all(map(self.lake.is_readable, at_once + late)) or self.is_damaged(table):
             self.tally["vacuums refused amid earlier losses"] += 1
         elif any(p.table is not table for p in self.touched(table, days, self.now, deadline)):
             self.tally["vacuums refused for a clone's last hours"] += 1
