@@ -1,6 +1,7 @@
 """Deciding on, running and verifying OPTIMIZE, REORG and checkpoints, with real Spark."""
 
 import json
+import os
 import time
 
 import psycopg
@@ -164,6 +165,20 @@ def test_another_writers_compaction_is_not_ours(fabric, fragmented, sales):
     assert fabric.requests("POST", REFRESH) == []
 
 
+def test_rows_that_spark_silently_drops_fail_the_job(fabric, write, sales):
+    table = write()
+    table.append([40])
+
+    def add_file_of_a_wrong_size(_):
+        table.add(40, size=40)
+        table.commit()
+
+    fabric.livy.script.before_statement = add_file_of_a_wrong_size
+    failed = job_in_state(sales, ask(sales, "optimize('t')")["job_id"], "failed")
+    assert "lost 40 rows in version 2" in failed["error"]
+    assert scalar(sales, "SELECT version FROM fabric.holds") == 1
+
+
 def test_conditional_job_is_dropped_once_needless(fabric, fragmented, sales):
     def compact_and_append():
         compact_as_another_writer(fragmented)
@@ -186,7 +201,9 @@ def test_replaced_table_is_refused(fabric, write, fragmented, sales):
     assert not any(session.statements for session in fabric.livy.sessions)
 
 
-def test_without_the_log_the_tutorials_rule_stands(fabric, lakehouse, write, fragmented, sales):
+def test_without_the_log_the_tutorials_rule_needs_consent(
+    fabric, lakehouse, write, fragmented, sales
+):
     write(name="fine").append([10])
     lakehouse.add_shortcut("Tables/dbo/link", lakehouse, "Tables/dbo/t")
     hide_log(fabric)
@@ -195,6 +212,12 @@ def test_without_the_log_the_tutorials_rule_stands(fabric, lakehouse, write, fra
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="its log cannot be read"):
         ask(sales, "optimize('t', partitions => '{\"p\": 1}')")
 
+    assert "not rewritten, since its log cannot be read" in decision(sales)
+    for function in ("optimize", "purge_deleted_rows", "write_checkpoint"):
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="loss of rows"):
+            ask(sales, f"{function}('t')")
+
+    ask(sales, "allow_rewrites('t')")
     done = run(sales, "maybe_optimize('t')")
     assert done["reason"].startswith("anomaly 3 (")
     assert "the log cannot be read" in done["reason"]
@@ -328,7 +351,10 @@ def test_partitions_are_values_of_any_type(write, sales):
 def test_partition_that_would_gain_little_is_left_out(fabric, lakehouse, write, sales):
     table = write({"p": "string"})
     table.append(FRAGMENTS, {"p": "today"})
+    earlier = set(table.folder.iterdir())
     table.add(10, partition={"p": "old"}, size=900 << 20)
+    [large] = set(table.folder.iterdir()) - earlier
+    os.truncate(large, 900 << 20)
     table.append([10], {"p": "old"})
     fabric.sql.script.health_values = {"PotentialAnomalyType": 3}
 
@@ -365,6 +391,7 @@ def test_deleted_rows_in_a_lone_cube_are_beyond_spark(write, sales):
 
 def test_without_the_log_one_snapshot_gets_one_job(fabric, fragmented, sales, no_jvm):
     hide_log(fabric)
+    ask(sales, "allow_rewrites('t')")
     done = run(sales, "maybe_optimize('t')")
     assert decision(sales).startswith(
         f"skipped: the figures are those from before job {done['job_id']}"

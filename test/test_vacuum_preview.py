@@ -140,7 +140,7 @@ def test_the_summary_gives_the_cost_in_time_travel(sales, folder):
     (folder / "v1.parquet").unlink()
     assert cost() == cost(", mode => 'lite'") == (1, 100, 2)
     (folder / "v2.parquet").unlink()
-    assert cost() == (1, 100, None)
+    assert cost() == (0, 0, None)  # damaged: what is left may be the only copy
 
 
 def test_lite_reads_the_log_alone_and_resumes(sales, fabric, folder):

@@ -17,8 +17,9 @@ PG_FUNCTION_INFO_V1(pgf_sql_partition_health);
 Datum
 pgf_sql_table_findings(PG_FUNCTION_ARGS)
 {
-	static const char *const severities[] = {
-		[PGF_SEVERITY_WARNING] = "warning", [PGF_SEVERITY_NOTICE] = "notice"};
+	static const char *const severities[] = {[PGF_SEVERITY_CRITICAL] = "critical",
+											 [PGF_SEVERITY_WARNING] = "warning",
+											 [PGF_SEVERITY_NOTICE] = "notice"};
 	PgfTableLog *log = pgf_table_log_named(pgf_required_text(fcinfo, 0, "table_name"));
 	List *findings = pgf_table_findings(log);
 	PgfRows *rows = pgf_rows_begin(fcinfo);

@@ -149,6 +149,9 @@ queue(FunctionCallInfo fcinfo, const PgfAction *action, PgfRemedyOptions options
 	PgfSubject subject = pgf_subject(pgf_table_to_act_on(fcinfo), &options, false);
 	const char *effect;
 
+	if (action != &pgf_checkpoint_action && pgf_check_rewrite(&subject))
+		pgf_warn_of_dataflow(subject.table);
+
 	if (subject.layout == NULL)
 		effect = psprintf("the log cannot be read: %s", subject.log_error->message);
 	else if (action == &pgf_checkpoint_action)

@@ -15,6 +15,7 @@
 #include "fabric/inventory.h"
 #include "fabric/options.h"
 #include "fabric/spark.h"
+#include "maintenance/damage.h"
 #include "maintenance/period.h"
 #include "maintenance/properties.h"
 #include "maintenance/vacuum_preview.h"
@@ -165,9 +166,16 @@ preview(FunctionCallInfo fcinfo, bool with_proof)
 Datum
 pgf_sql_vacuum_dry_run(PG_FUNCTION_ARGS)
 {
-	const PgfArray *files = &preview(fcinfo, false)->survey->files;
+	PgfVacuum *vacuum = preview(fcinfo, false);
+	const PgfArray *files = &vacuum->survey->files;
+	List *damage = files->count > 0 ? pgf_vacuum_damage(vacuum) : NIL;
 	PgfRows *rows = pgf_rows_begin(fcinfo);
 
+	if (damage != NIL)
+		ereport(WARNING,
+				errmsg("table \"%s\" cannot be vacuumed: %s", vacuum->table->label,
+					   ((const PgfObstacle *) linitial(damage))->cause),
+				errhint("%s", ((const PgfObstacle *) linitial(damage))->hint));
 	for (size_t i = 0; i < files->count; i++)
 	{
 		const PgfVacuumFile *file = (const PgfVacuumFile *) files->items + i;

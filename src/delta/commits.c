@@ -63,3 +63,20 @@ pgf_delta_commits_close(PgfDeltaCommits *commits)
 	pgf_array_free(&commits->batches);
 	free(commits);
 }
+
+bool
+pgf_delta_commits_each(PgfDeltaLog *log, int64_t first, int64_t last, unsigned kinds,
+					   unsigned fields,
+					   bool (*visit)(void *, const PgfDeltaAction *, PgfReadError *),
+					   void *arg, PgfReadError *error)
+{
+	PgfDeltaCommits *commits =
+		pgf_delta_commits_open(log, first, last, kinds, fields, error);
+	const PgfDeltaAction *action;
+	bool ok = commits != NULL;
+
+	while (ok && (ok = pgf_delta_commits_next(commits, &action, error)) && action)
+		ok = visit(arg, action, error);
+	pgf_delta_commits_close(commits);
+	return ok;
+}

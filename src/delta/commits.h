@@ -69,4 +69,10 @@ extern bool pgf_delta_commits_next(PgfDeltaCommits *commits,
 								   const PgfDeltaAction **action, PgfReadError *error);
 extern void pgf_delta_commits_close(PgfDeltaCommits *commits);
 
+/* All three steps, showing each action to a function that does not throw. */
+extern bool pgf_delta_commits_each(
+	PgfDeltaLog *log, int64_t first, int64_t last, unsigned kinds, unsigned fields,
+	bool (*visit)(void *arg, const PgfDeltaAction *action, PgfReadError *error),
+	void *arg, PgfReadError *error);
+
 #endif

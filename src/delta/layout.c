@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "delta/column_path.h"
+#include "delta/dataflow.h"
 
 #define CACHE_LINE_BYTES 64
 #define LARGEST_COUNT ((INT64_C(1) << (PGF_LAYOUT_COUNT_BITS - 1)) - 1)
@@ -28,6 +29,7 @@ typedef struct Share
 	PgfArray files;
 	PgfKeySet groups;
 	PgfArray key;
+	bool has_bucket_tags;
 } Share;
 
 typedef struct Numbers
@@ -240,6 +242,7 @@ take_file(void *arg, int worker, const PgfDeltaFile *file, PgfReadError *error)
 		!pgf_key_set_add(&share->groups, as_slice(&share->key), &group, error) ||
 		!(kept = pgf_array_extend(&share->files, 1, sizeof(*kept), error)))
 		return false;
+	share->has_bucket_tags |= pgf_has_bucket_tags(file->tags);
 	*kept = (PgfLayoutFile){
 		.size = file->size,
 		.rows = file->rows,
@@ -323,6 +326,7 @@ collect_files(PgfLayout *layout, PgfDeltaSnapshot *snapshot, PgfReadError *error
 	for (int i = 0; i < PGF_MAX_CPU_WORKERS; i++)
 	{
 		ok = ok && merge(layout, &shares[i], &spellings, error);
+		layout->has_bucket_tags |= shares[i].has_bucket_tags;
 		pgf_array_free(&shares[i].files);
 		pgf_key_set_free(&shares[i].groups);
 		pgf_array_free(&shares[i].key);

@@ -76,7 +76,8 @@ typedef struct PgfLayout
 	bool is_scanned;
 	PgfDeltaHealth health;
 	PgfFileTotals totals;
-	bool is_vordered; /* most of its bytes are */
+	bool is_vordered;	  /* most of its bytes are */
+	bool has_bucket_tags; /* some file does; see delta/dataflow.h */
 	PgfFileGroup *partitions;
 	size_t partition_count;
 	const PgfFileGroup *cubes; /* if there are clustering columns */

@@ -13,6 +13,7 @@
 #define VERSION_DIGITS 20
 #define PART_DIGITS 10
 #define UUID_LENGTH 36
+#define DATAFLOW_FOLDER PGF_LOG_FOLDER "/_mashup_temporary"
 
 typedef struct Listing
 {
@@ -99,6 +100,8 @@ note_entry(void *arg, PgfStorageEntry *entry, PgfReadError *error)
 	PgfArray *list;
 	PgfLogFile *slot;
 
+	if (strcmp(entry->path, DATAFLOW_FOLDER) == 0)
+		listing->log.has_dataflow_folder = true;
 	if (entry->is_folder)
 		return strcmp(entry->path, PGF_SIDECAR_FOLDER) == 0 ? PGF_LIST_CONTINUE
 															: PGF_LIST_SKIP_FOLDER;

@@ -22,6 +22,8 @@ typedef struct PgfDeltaLog
 	size_t commit_count;
 	const int64_t *checkpoint_versions; /* those with all their parts */
 	size_t checkpoint_count;
+
+	bool has_dataflow_folder; /* Dataflow Gen2 keeps temporary files in the log */
 } PgfDeltaLog;
 
 /* Lists the log, in one round trip, and reads no file. */

@@ -350,3 +350,18 @@ pgf_delta_scan_close(PgfDeltaScan *scan)
 	pgf_array_free(&scan->plan.slices);
 	free(scan);
 }
+
+bool
+pgf_delta_scan_each(PgfDeltaSnapshot *snapshot, unsigned fields,
+					bool (*visit)(void *, const PgfDeltaFile *, PgfReadError *),
+					void *arg, PgfReadError *error)
+{
+	PgfDeltaScan *scan = pgf_delta_scan_open(snapshot, fields, error);
+	const PgfDeltaFile *file;
+	bool ok = scan != NULL;
+
+	while (ok && (ok = pgf_delta_scan_next(scan, &file, error)) && file)
+		ok = visit(arg, file, error);
+	pgf_delta_scan_close(scan);
+	return ok;
+}

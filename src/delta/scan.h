@@ -39,4 +39,11 @@ extern bool pgf_delta_scan_next(PgfDeltaScan *scan, const PgfDeltaFile **file,
 								PgfReadError *error);
 extern void pgf_delta_scan_close(PgfDeltaScan *scan);
 
+/* A whole scan of that sort, which shows each file to a function that does not throw.
+ */
+extern bool pgf_delta_scan_each(PgfDeltaSnapshot *snapshot, unsigned fields,
+								bool (*visit)(void *arg, const PgfDeltaFile *file,
+											  PgfReadError *error),
+								void *arg, PgfReadError *error);
+
 #endif

@@ -137,7 +137,8 @@ protect_file(void *arg, int worker, const PgfDeltaFile *file, PgfReadError *erro
 	PgfActionPaths paths;
 	bool ok;
 
-	if (!pgf_action_paths(protecting->state, file, &batch->scratch, &paths, error))
+	if (!pgf_action_paths(protecting->state->public.plan.location, file,
+						  &batch->scratch, &paths, error))
 		return false;
 	gather(protecting->state, batch, file, paths.data, file->logged_path);
 	gather(protecting->state, batch, file, paths.vector, (PgfSlice){0});

@@ -36,7 +36,7 @@ visit_action(PgfSurveyState *state, Departure departure, PgfArena *scratch,
 
 	pgf_arena_reset(scratch);
 	state->public.has_absolute_paths |= pgf_file_refers_outside(file);
-	if (!pgf_action_paths(state, file, scratch, &paths, error))
+	if (!pgf_action_paths(state->public.plan.location, file, scratch, &paths, error))
 		return false;
 
 	departure.path = paths.data;

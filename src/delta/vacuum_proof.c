@@ -108,7 +108,8 @@ name_missing_live_files(const PgfSurveyState *state, PgfKeySet *missing,
 	while (ok && (ok = pgf_delta_scan_next(scan, &file, error)) && file)
 	{
 		pgf_arena_reset(&scratch);
-		ok = pgf_action_paths(state, file, &scratch, &paths, error) &&
+		ok = pgf_action_paths(state->public.plan.location, file, &scratch, &paths,
+							  error) &&
 			 note_if_missing(state, paths.data, missing, error) &&
 			 note_if_missing(state, paths.vector, missing, error);
 	}

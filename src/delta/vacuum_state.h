@@ -5,6 +5,7 @@
 #ifndef PGF_DELTA_VACUUM_STATE_H
 #define PGF_DELTA_VACUUM_STATE_H
 
+#include "delta/action_paths.h"
 #include "delta/file_action.h"
 #include "delta/vacuum.h"
 
@@ -75,17 +76,6 @@ extern bool pgf_path_is_hidden(const PgfSurveyState *state, PgfSlice path);
 
 /* Would Spark's listing spell this path otherwise than the log does? */
 extern bool pgf_path_is_misspelled(PgfSlice logged);
-
-/* The files in the table that Spark takes an action to mean.  Either may be absent. */
-typedef struct PgfActionPaths
-{
-	PgfSlice data;
-	PgfSlice vector;
-} PgfActionPaths;
-
-extern bool pgf_action_paths(const PgfSurveyState *state, const PgfDeltaFile *file,
-							 PgfArena *scratch, PgfActionPaths *paths,
-							 PgfReadError *error);
 
 /* vacuum.c */
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "common/text.h"
 #include "fabric/discovery.h"
 #include "fabric/quote.h"
 #include "fabric/spark.h"
@@ -17,6 +18,18 @@ pgf_spark_location(const PgfTable *table)
 					lakehouse->workspace_id, lakehouse->id,
 					lakehouse->has_schemas ? table->schema : "",
 					lakehouse->has_schemas ? "/" : "", table->name);
+}
+
+const char *
+pgf_table_location(const PgfTable *table)
+{
+	char *folder;
+
+	if (table->folder == NULL)
+		return pgf_to_utf8(pgf_spark_location(table));
+	folder = pstrdup(table->folder);
+	canonicalize_path(folder);
+	return pgf_to_utf8(folder);
 }
 
 char *

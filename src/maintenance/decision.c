@@ -9,7 +9,9 @@
 #include "delta/zorder.h"
 #include "fabric/inventory.h"
 #include "fabric/rest.h"
+#include "fabric/spark.h"
 #include "maintenance/action.h"
+#include "maintenance/damage.h"
 #include "maintenance/decision.h"
 #include "maintenance/remedy.h"
 #include "maintenance/subject.h"
@@ -26,6 +28,13 @@ struct PgfCheck
 	PgfInquiry *inquiry; /* or NULL */
 	bool needs_files;	 /* even if the log's figures look healthy */
 	PgfTableLog *log;	 /* if it has been opened here */
+
+	bool is_manual; /* else a policy's */
+
+	const char *location;
+	int64 sound_checkpoint;
+	PgfDamage damage;
+	PgfRewriteRisk risk; /* read along with the files */
 
 	/* Read ahead, so that a sweep need not open the log again, a table at a time. */
 	bool knows_kind;
@@ -51,10 +60,18 @@ pgf_check_begin(const PgfTable *table, const char *options,
 		check->options.bytes_per_file = Min(thresholds->small_file_bytes,
 											PG_INT64_MAX / SMALL_FILES_PER_FILE_SAVED) *
 										SMALL_FILES_PER_FILE_SAVED;
+	check->location = pgf_table_location(table);
+	check->sound_checkpoint = PGF_UNKNOWN;
 	check->zorder_by = pgf_zorder_names(&check->options);
 	check->asks_endpoint = thresholds == NULL && table->server != NULL &&
 						   table->server->health_source == PGF_SOURCE_SQL_ENDPOINT;
 	return check;
+}
+
+void
+pgf_check_trust_checkpoint(PgfCheck *check, int64 version)
+{
+	check->sound_checkpoint = version;
 }
 
 bool
@@ -79,6 +96,11 @@ pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 {
 	PgfDiagnosis *diagnosis = &check->diagnosis;
 
+	/* First, so that it has given its memory back before the layout takes any. */
+	if (!pgf_delta_find_damage(snapshot, check->location, check->sound_checkpoint,
+							   &check->damage, error))
+		return false;
+
 	/*
 	 * A table with many files is seldom healthy, so one full scan beats a cheap first.
 	 */
@@ -91,7 +113,8 @@ pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 	if (check->needs_files && check->log == NULL && diagnosis->table->folder == NULL)
 		read_kind_ahead(check, snapshot);
 	if (check->needs_files)
-		return pgf_layout_find_zordered(diagnosis->layout, snapshot->log,
+		return pgf_read_risk(snapshot->log, diagnosis->layout, &check->risk, error) &&
+			   pgf_layout_find_zordered(diagnosis->layout, snapshot->log,
 										check->zorder_by, error);
 	pgf_layout_forget_files(diagnosis->layout);
 	return true;
@@ -161,6 +184,18 @@ act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 	decision->rows_to_purge = remedy->plan.rewrite.input.deleted_rows;
 }
 
+/* Why a risk keeps this check from a rewrite, with the way out; or NULL. */
+static const char *
+rewrite_refusal(const PgfCheck *check, PgfRewriteRisk risk)
+{
+	const PgfObstacle *obstacle;
+
+	if (risk == PGF_RISK_NONE || (risk == PGF_RISK_DATAFLOW && check->is_manual))
+		return NULL;
+	obstacle = pgf_risk_obstacle(risk);
+	return psprintf("%s. %s", obstacle->cause, obstacle->hint);
+}
+
 /* Without the log, only figures that have not moved show that the endpoint lags. */
 static void
 act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
@@ -168,8 +203,17 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 	const PgfTable *table = check->diagnosis.table;
 	const PgfDeltaHealth *seen = &decision->health.figures;
 	PgfRemedy remedy = {&pgf_optimize_action, check->options};
+	const char *never = pgf_never_maintain_unread(table);
+	const char *refusal =
+		rewrite_refusal(check, pgf_unaccepted_risk(table, NULL, PGF_RISK_UNREAD_LOG));
 	const PgfRecord *job;
 
+	if (never == NULL && refusal != NULL)
+	{
+		decision->request.reason =
+			psprintf("%s; not rewritten, since %s", decision->request.reason, refusal);
+		return;
+	}
 	remedy.options.endpoint_saw = psprintf(
 		INT64_FORMAT " files, " INT64_FORMAT " bytes, " INT64_FORMAT " rows deleted",
 		(int64) seen->file_count, (int64) seen->file_size_bytes,
@@ -180,14 +224,14 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 		" AND options ->> 'endpoint_saw' = $2 ORDER BY job_id DESC LIMIT 1",
 		pgf_count_argument(pgf_table_id(table)), remedy.options.endpoint_saw);
 	if (job == NULL)
-		act(decision, pgf_never_maintain_unread(table), &remedy);
+		act(decision, never, &remedy);
 	else
 		decision->request.reason =
 			psprintf("the figures are those from before job %s: %s",
 					 pgf_field(job, "job_id"), decision->request.reason);
 }
 
-/* The rule of Microsoft's tutorial: OPTIMIZE on any anomaly. */
+/* The rule of Microsoft's tutorial: OPTIMIZE on any anomaly, if that is allowed. */
 static PgfDecision
 decide_without_log(const PgfCheck *check, ErrorData *log_error)
 {
@@ -198,8 +242,8 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 	/*
 	 * The endpoint may remember a table that is gone, or that Spark can no longer read.
 	 */
-	if (!check->asks_endpoint || log_error->sqlerrcode == ERRCODE_UNDEFINED_TABLE ||
-		log_error->sqlerrcode == ERRCODE_DATA_CORRUPTED ||
+	if (!check->asks_endpoint || !pgf_log_is_closed_to_us(log_error) ||
+		pgf_damage_obstacles(&check->damage) != NIL ||
 		!pgf_ask_endpoint(table, check->inquiry, &health))
 		ReThrowError(log_error);
 	pgf_options_check(table, NULL, &check->options);
@@ -280,16 +324,32 @@ never_maintain(PgfCheck *check)
 	return reason ? reason : pgf_kind_reason(check->kind, check->is_catalog_managed);
 }
 
+/* Returns whether the table is damaged, which then is the decision. */
+static bool
+report_damage(const PgfCheck *check, PgfDecision *decision)
+{
+	const char *reason = pgf_damage_reason(check->diagnosis.table, &check->damage);
+
+	if (reason == NULL)
+		return false;
+	decision->kind = PGF_DECISION_DAMAGED;
+	decision->request.reason = reason;
+	return true;
+}
+
 static void
 find_remedy(PgfCheck *check, PgfDecision *decision)
 {
 	PgfDiagnosis *diagnosis = &check->diagnosis;
+	PgfRewriteRisk risk;
 	PgfRemedy remedy;
 
 	if (!diagnosis->layout->is_scanned)
 	{
 		check->needs_files = true;
 		read_log(check);
+		if (report_damage(check, decision))
+			return;
 	}
 	diagnosis->verdict = decision->health.anomaly_type;
 	check->options.table_id = pgf_readable(diagnosis->layout->metadata.id);
@@ -301,10 +361,15 @@ find_remedy(PgfCheck *check, PgfDecision *decision)
 		decision->request.reason = "no partition matches";
 		return;
 	}
+	risk = pgf_unaccepted_risk(diagnosis->table, diagnosis->layout, check->risk);
+	diagnosis->no_rewrite = rewrite_refusal(check, risk);
 	remedy = pgf_choose_remedy(diagnosis, &check->options);
 	decision->request.reason = remedy.reason;
 	if (remedy.action != NULL)
 		act(decision, never_maintain(check), &remedy);
+	if (decision->kind == PGF_DECISION_ACT && remedy.action != &pgf_checkpoint_action &&
+		risk == PGF_RISK_DATAFLOW)
+		pgf_warn_of_dataflow(diagnosis->table);
 }
 
 static PgfDecision
@@ -313,9 +378,11 @@ decide_with_log(PgfCheck *check)
 	const PgfDiagnosis *diagnosis = &check->diagnosis;
 	PgfHealth health = pgf_judge(&diagnosis->figures, diagnosis->thresholds);
 	const char *remark = NULL;
-	PgfDecision decision;
+	PgfDecision decision = undecided(check, health);
 
 	pgf_options_check(diagnosis->table, diagnosis->layout, &check->options);
+	if (report_damage(check, &decision))
+		return decision;
 	if (check->asks_endpoint)
 		remark = consult_endpoint(check, &health);
 
@@ -349,5 +416,6 @@ pgf_decide(const PgfTable *table, const char *options, const PgfThresholds *thre
 {
 	PgfCheck *check = pgf_check_begin(table, options, thresholds);
 
+	check->is_manual = true;
 	return pgf_check_conclude(check, pgf_try(read_log, check), NULL);
 }

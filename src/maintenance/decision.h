@@ -15,7 +15,8 @@ typedef enum PgfDecisionKind
 {
 	PGF_DECISION_ACT,
 	PGF_DECISION_HEALTHY,
-	PGF_DECISION_SKIPPED
+	PGF_DECISION_SKIPPED,
+	PGF_DECISION_DAMAGED /* this can end without any change to the log */
 } PgfDecisionKind;
 
 typedef struct PgfDecision
@@ -35,7 +36,8 @@ typedef struct PgfDecision
 } PgfDecision;
 
 /*
- * The one decision behind maybe_optimize() and the sweeper.  "options" are the first
+ * The one decision behind maybe_optimize() and the sweeper, here for a user who asks.
+ *  "options" are the first
  * three of remedy_options.h, or NULL.  With thresholds, the log is judged by them; with
  * NULL, the server's health_source gives the verdict.  A table that cannot be checked
  * is an error, and so are options that its log shows to be impossible.
@@ -43,12 +45,17 @@ typedef struct PgfDecision
 extern PgfDecision pgf_decide(const PgfTable *table, const char *options,
 							  const PgfThresholds *thresholds);
 
-/* The same in three steps, of which the second can run for many tables at once. */
+/* The same for a policy, in three steps.  The second can run for many tables at once.
+ */
 typedef struct PgfCheck PgfCheck;
 
 /* Reads nothing.  The check lasts as long as the current memory context. */
 extern PgfCheck *pgf_check_begin(const PgfTable *table, const char *options,
 								 const PgfThresholds *thresholds);
+
+/* Spares it the commits up to a checkpoint in which an earlier check found no damage.
+ */
+extern void pgf_check_trust_checkpoint(PgfCheck *check, int64 version);
 
 /* Is the endpoint its judge, so that its table belongs in an inquiry? */
 extern bool pgf_check_asks_endpoint(const PgfCheck *check);

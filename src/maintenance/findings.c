@@ -7,14 +7,15 @@
 #include "utils/builtins.h"
 
 #include "fabric/inventory.h"
+#include "maintenance/damage.h"
 #include "maintenance/findings.h"
 
 static void find_foreign_owner(PgfFindings *findings);
 
+/* The first three decide whether the others may advise a rewrite. */
 static void (*const finders[])(PgfFindings *) = {
-	pgf_find_layout_problems,
-	pgf_find_statistics_problems,
-	find_foreign_owner,
+	pgf_find_damage_problems, pgf_find_changed_rows,		pgf_find_rewrite_risk,
+	pgf_find_layout_problems, pgf_find_statistics_problems, find_foreign_owner,
 };
 
 PgfFinding *
@@ -77,7 +78,7 @@ find_foreign_owner(PgfFindings *findings)
 List *
 pgf_table_findings(PgfTableLog *log)
 {
-	PgfFindings findings = {.log = log};
+	PgfFindings findings = {.log = log, .damage = pgf_find_damage(log)};
 	PgfLayout *layout = pgf_read_layout(log, (PgfDeltaNames){0});
 	PgfHealth health = pgf_judge(&layout->health, &pgf_default_thresholds);
 

@@ -7,11 +7,13 @@
 #ifndef PGF_FINDINGS_H
 #define PGF_FINDINGS_H
 
+#include "delta/damage.h"
 #include "maintenance/remedy.h"
 
 typedef enum PgfSeverity
 {
-	PGF_SEVERITY_WARNING, /* queries suffer now */
+	PGF_SEVERITY_CRITICAL, /* rows are wrong or lost, or a job would make them so */
+	PGF_SEVERITY_WARNING,  /* queries suffer now */
 	PGF_SEVERITY_NOTICE
 } PgfSeverity;
 
@@ -34,6 +36,8 @@ typedef struct PgfFindings
 	PgfTableLog *log; /* open, with its snapshot */
 	PgfDiagnosis diagnosis;
 	const char *never_maintained; /* why, or NULL */
+	const PgfDamage *damage;
+	const char *no_rewrite; /* what to say in place of one, if it would be refused */
 	List *found;
 } PgfFindings;
 
@@ -57,6 +61,9 @@ extern const char *pgf_reading_remedy(const PgfFindings *findings, const char *f
 									  const char *clauses);
 
 /* Each finder is declared here and listed in findings.c. */
+extern void pgf_find_damage_problems(PgfFindings *findings);
+extern void pgf_find_changed_rows(PgfFindings *findings);
+extern void pgf_find_rewrite_risk(PgfFindings *findings);
 extern void pgf_find_layout_problems(PgfFindings *findings);
 extern void pgf_find_statistics_problems(PgfFindings *findings);
 

@@ -44,7 +44,9 @@ add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
 {
 	const char *remedy;
 
-	if (plan->mode == PGF_REWRITE_PURGE)
+	if (findings->no_rewrite != NULL)
+		remedy = psprintf("-- %s", findings->no_rewrite);
+	else if (plan->mode == PGF_REWRITE_PURGE)
 		remedy = pgf_acting_remedy(findings, "purge_deleted_rows", "",
 								   "REORG TABLE ... APPLY (PURGE)");
 	else if (plan->mode == PGF_REWRITE_FULL)

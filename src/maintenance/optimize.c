@@ -11,6 +11,7 @@
 #include "fabric/quote.h"
 #include "fabric/refresh.h"
 #include "fabric/spark.h"
+#include "maintenance/changed_rows.h"
 #include "maintenance/engine.h"
 #include "maintenance/subject.h"
 #include "maintenance/vacuum.h"
@@ -18,7 +19,7 @@
 /* What some commits did. */
 typedef struct Tally
 {
-	int64 commits;
+	List *versions; /* of pointers to int64 */
 	PgfFileTotals removed;
 	int64 files_added;
 } Tally;
@@ -98,6 +99,25 @@ is_needless(const PgfRemedyOptions *options, const PgfRewrite *rewrite)
 		   rewrite->input.deleted_rows < options->rows_purged / 2;
 }
 
+static bool
+is_by_policy(const PgfJob *job)
+{
+	return pgf_store_one("SELECT job_id FROM fabric_private.job"
+						 " WHERE job_id = $1::bigint AND by_policy",
+						 pgf_count_argument(job->id)) != NULL;
+}
+
+/* Raises an error if no rewrite is safe.  Returns why this one is dropped, or NULL. */
+static const char *
+check_safety(const PgfJob *job, const PgfSubject *subject)
+{
+	if (pgf_check_rewrite(subject) && is_by_policy(job))
+		return "not run: Dataflow Gen2 has begun to write the table";
+	if (job->conditional && pgf_changed_rows(job->table) != NULL)
+		return "not run: an earlier rewrite changed the number of rows";
+	return NULL;
+}
+
 static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
@@ -107,6 +127,9 @@ prepare(const PgfJob *job, PgfCommand *command)
 									   ? PGF_REWRITE_PURGE
 									   : pgf_optimize_mode(&options)};
 
+	command->needless = check_safety(job, &subject);
+	if (command->needless != NULL)
+		return;
 	command->before = pgf_subject_json(&subject);
 	if (subject.layout != NULL)
 		plan = (job->conditional ? pgf_thrifty_plan : pgf_plan)(
@@ -127,7 +150,10 @@ end_commit(History *history)
 
 	if (tally != NULL && history->commit.removed.files > 0)
 	{
-		tally->commits++;
+		int64 *version = palloc(sizeof(int64));
+
+		*version = history->version;
+		tally->versions = lappend(tally->versions, version);
 		pgf_totals_add(&tally->removed, &history->commit.removed);
 		tally->files_added += history->commit.files_added;
 	}
@@ -179,8 +205,11 @@ report_improvement(const Tally *tally, PgfVerdict *verdict)
 					 pgf_counted(tally->removed.deleted_rows, "deleted row"));
 }
 
-/* "claimed" is how many files the script says that Spark removed, or -1. */
-static void
+/*
+ * "claimed" is how many files the script says that Spark removed, or -1.  Returns the
+ * versions that are the job's or, where the log leaves that open, may be.
+ */
+static List *
 judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verdict)
 {
 	const Tally *unmarked = &history->unmarked;
@@ -189,17 +218,23 @@ judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verd
 	bool may_be_unmarked =
 		claimed > 0 || (claimed < 0 && job->engine != &pgf_livy_engine);
 
-	if (history->marked.commits > 0)
+	if (history->marked.versions != NIL)
+	{
 		report_improvement(&history->marked, verdict);
-	else if (!may_be_unmarked || (claimed < 0 && unmarked->commits == 0))
+		return history->marked.versions;
+	}
+	if (!may_be_unmarked || (claimed < 0 && unmarked->versions == NIL))
 	{
 		verdict->outcome = PGF_OUTCOME_NO_EFFECT;
 		verdict->detail = "Spark rewrote no file";
+		return NIL;
 	}
-	else if (claimed > 0 ? unmarked->removed.files == claimed : unmarked->commits == 1)
+	if (claimed > 0 ? unmarked->removed.files == claimed
+					: list_length(unmarked->versions) == 1)
 		report_improvement(unmarked, verdict);
 	else
 		verdict->detail = "the log does not show which commit, if any, is this job's";
+	return unmarked->versions;
 }
 
 /* A batch's commands have all ended by now, and each request keeps a session idle. */
@@ -243,7 +278,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 						  PGF_ACTION_ADD | PGF_ACTION_REMOVE | PGF_ACTION_COMMIT_INFO,
 						  0, note_action, &history);
 	end_commit(&history);
-	judge(job, &history, claimed, verdict);
+	pgf_verify_rows(job, log, judge(job, &history, claimed, verdict), verdict);
 	if (claimed <= 0 && verdict->outcome != PGF_OUTCOME_NO_EFFECT)
 		refresh_endpoint(job);
 }

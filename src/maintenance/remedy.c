@@ -280,6 +280,7 @@ pgf_choose_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 					{PGF_ANOMALY_STATISTICS, statistics_remedy},
 					{PGF_ANOMALY_CHECKPOINT, checkpoint_remedy}};
 	const char *all_advice = NULL;
+	const char *withheld = NULL; /* what the first rewrite would have done */
 
 	for (size_t i = 0; i < lengthof(remedies); i++)
 	{
@@ -291,10 +292,19 @@ pgf_choose_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 			remedy = zorder_remedy(diagnosis, options);
 		if (remedy.action == NULL)
 			remedy = remedies[i].find(diagnosis, options);
+		if (remedy.action != NULL && remedy.action != &pgf_checkpoint_action &&
+			diagnosis->no_rewrite != NULL)
+		{
+			withheld = withheld ? withheld : remedy.reason;
+			continue;
+		}
 		if (remedy.action != NULL)
 			return remedy;
 		all_advice =
 			all_advice ? psprintf("%s; %s", all_advice, remedy.reason) : remedy.reason;
 	}
+	if (withheld != NULL)
+		return advice(
+			psprintf("%s; not rewritten, since %s", withheld, diagnosis->no_rewrite));
 	return advice(all_advice);
 }

@@ -19,6 +19,7 @@ typedef struct PgfDiagnosis
 	PgfDeltaHealth figures; /* the log's */
 	int verdict;			/* the worst anomaly, perhaps the endpoint's word for it */
 	PgfLayout *layout;		/* scanned */
+	const char *no_rewrite; /* why no file may be rewritten, or NULL */
 } PgfDiagnosis;
 
 typedef struct PgfRemedy

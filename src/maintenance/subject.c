@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "fabric/inventory.h"
 #include "fabric/json_writer.h"
+#include "maintenance/damage.h"
 #include "maintenance/health.h"
 #include "maintenance/subject.h"
 
@@ -49,8 +50,29 @@ read_log(void *arg)
 	Reading *reading = arg;
 
 	reading->log = pgf_table_log_open(reading->subject.table);
+	reading->subject.damage = pgf_find_damage(reading->log);
 	reading->subject.layout = pgf_read_layout(reading->log, reading->zorder_by);
 	reading->subject.checkpoint_version = reading->log->snapshot->checkpoint_version;
+}
+
+/* The first is enough: table_findings() lists them all. */
+static void
+refuse(const char *verb, const PgfTable *table, List *obstacles)
+{
+	pgf_refuse(verb, table, list_truncate(obstacles, 1));
+}
+
+static void
+check_unread_is_allowed(const PgfSubject *subject)
+{
+	const PgfObstacle *obstacle = pgf_risk_obstacle(PGF_RISK_UNREAD_LOG);
+
+	if (pgf_unaccepted_risk(subject->table, NULL, PGF_RISK_UNREAD_LOG) != PGF_RISK_NONE)
+		ereport(ERROR, errcode(obstacle->sqlstate),
+				errmsg("cannot maintain table \"%s\": %s", subject->table->label,
+					   obstacle->cause),
+				errdetail("The error was: %s.", subject->log_error->message),
+				errhint("%s", obstacle->hint));
 }
 
 static void
@@ -76,8 +98,8 @@ pgf_subject(const PgfTable *table, const PgfRemedyOptions *options, bool find_zo
 		reading.zorder_by = pgf_zorder_names(options);
 	subject->log_error = pgf_try(read_log, &reading);
 	if (subject->log_error != NULL &&
-		(options->table_id != NULL ||
-		 subject->log_error->sqlerrcode == ERRCODE_UNDEFINED_TABLE))
+		(options->table_id != NULL || subject->damage != NULL ||
+		 !pgf_log_is_closed_to_us(subject->log_error)))
 		ReThrowError(subject->log_error);
 	if (subject->layout != NULL)
 		check_identity(reading.log, options->table_id);
@@ -85,9 +107,30 @@ pgf_subject(const PgfTable *table, const PgfRemedyOptions *options, bool find_zo
 	pgf_refuse_maintenance(table, subject->layout ? pgf_never_maintain(reading.log)
 												  : pgf_never_maintain_unread(table));
 	pgf_options_check(table, subject->layout, options);
+	if (subject->layout == NULL)
+		check_unread_is_allowed(subject);
+	else
+	{
+		refuse("maintain", table, pgf_checkpoint_obstacles(subject->damage));
+		subject->risk = pgf_find_risk(reading.log, subject->layout);
+	}
 	if (reading.log != NULL)
 		pgf_table_log_close(reading.log);
 	return *subject;
+}
+
+bool
+pgf_check_rewrite(const PgfSubject *subject)
+{
+	PgfRewriteRisk risk;
+
+	if (subject->layout == NULL)
+		return false;
+	refuse("rewrite", subject->table, pgf_damage_obstacles(subject->damage));
+	risk = pgf_unaccepted_risk(subject->table, subject->layout, subject->risk);
+	if (risk == PGF_RISK_INCREMENTAL)
+		refuse("rewrite", subject->table, list_make1(pgf_risk_obstacle(risk)));
+	return risk == PGF_RISK_DATAFLOW;
 }
 
 static PgfJsonWriter

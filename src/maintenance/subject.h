@@ -7,8 +7,10 @@
 #ifndef PGF_SUBJECT_H
 #define PGF_SUBJECT_H
 
+#include "delta/damage.h"
 #include "maintenance/action.h"
 #include "maintenance/rewrite_plan.h"
+#include "maintenance/rewrite_risk.h"
 
 typedef struct PgfSubject
 {
@@ -18,15 +20,24 @@ typedef struct PgfSubject
 	ErrorData *log_error;
 	PgfLayout *layout;
 	int64 checkpoint_version; /* or -1 */
+	const PgfDamage *damage;
+	PgfRewriteRisk risk; /* whether accepted or not */
 } PgfSubject;
 
 /*
- * Reads the log, and refuses a table that is never maintained, impossible options, or a
- * table_id that is no longer the table's.  A log that cannot be read is an error only
- * if the options have a table_id, which shows that it could be read before.
+ * Reads the log, and refuses a table that is never maintained, impossible options, a
+ * table_id that is no longer the table's, or a wrong checkpoint.  A log that cannot be
+ * read is an error, unless that risk was accepted and the options have no table_id,
+ * which would show that it could be read before.
  */
 extern PgfSubject pgf_subject(const PgfTable *table, const PgfRemedyOptions *options,
 							  bool find_zordered);
+
+/*
+ * Refuses what only a rewrite must not meet.  Returns whether a dataflow writes the
+ * table, in which case a user is to be warned, and a policy is to leave it alone.
+ */
+extern bool pgf_check_rewrite(const PgfSubject *subject);
 
 /* Like pgf_never_maintain(), where the log, or all of OneLake, is out of reach. */
 extern const char *pgf_never_maintain_unread(const PgfTable *table);

@@ -18,6 +18,7 @@
 #include "fabric/inventory.h"
 #include "fabric/json_writer.h"
 #include "fabric/quote.h"
+#include "maintenance/damage.h"
 #include "maintenance/decision.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
@@ -58,6 +59,7 @@ typedef struct Visit
 
 	const PgfTableRead *read;
 	PgfInquiry *inquiry;
+	bool is_damaged;
 
 	/* Its object for fabric_private.record_checks(), and three members still to add. */
 	PgfJsonWriter findings;
@@ -103,6 +105,15 @@ read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
 		pgf_writers_read(snapshot->log, visit->started_ms,
 						 pgf_long_pause(visit->quiet_ms), &visit->writers, &ignored);
 	return true;
+}
+
+/* The checkpoint that describe_log() noted at the last check. */
+static int64
+known_checkpoint(const Visit *visit)
+{
+	const char *rest = visit->known_state ? strchr(visit->known_state, ' ') : NULL;
+
+	return rest ? strtoi64(rest, NULL, 10) : PGF_UNKNOWN;
 }
 
 static bool
@@ -236,7 +247,8 @@ judge_layout(Visit *visit)
 {
 	static const char *const words[] = {[PGF_DECISION_ACT] = "needs_work",
 										[PGF_DECISION_HEALTHY] = "healthy",
-										[PGF_DECISION_SKIPPED] = "skipped"};
+										[PGF_DECISION_SKIPPED] = "skipped",
+										[PGF_DECISION_DAMAGED] = "damaged"};
 	PgfDecision decision =
 		pgf_check_conclude(visit->check, visit->read->error, visit->inquiry);
 	PgfJsonWriter *json = &visit->findings;
@@ -244,11 +256,13 @@ judge_layout(Visit *visit)
 	pgf_write_text(json, "decision", words[decision.kind]);
 	pgf_write_text(json, "reason", decision.request.reason);
 	write_health(json, &decision.health);
+	visit->is_damaged = decision.kind == PGF_DECISION_DAMAGED;
 
 	/* The endpoint's versions are not the log's. */
 	if (visit->read->error == NULL)
 	{
-		pgf_write_text(json, "log_state", visit->log_state);
+		/* A repair need not change the log, so a damaged table is read every time. */
+		pgf_write_text(json, "log_state", visit->is_damaged ? NULL : visit->log_state);
 		pgf_write_count(json, "snapshot_version", visit->version);
 		pgf_write_count(json, "file_retention_ms", visit->file_retention_ms);
 		write_time(json, "written_at", visit->written_ms);
@@ -286,6 +300,29 @@ judge_vacuum(void *argument)
 				(Effect){-1, -1, 0, proposal.bytes});
 }
 
+/* Replaces whatever was found: the table has no figures, and no work. */
+static void
+set_aside(Visit *visit, const char *decision, const char *reason)
+{
+	visit->findings = visit->proposals = visit->kinds = (PgfJsonWriter){0};
+	consider(visit, "layout");
+	consider(visit, "statistics");
+	consider(visit, "vacuum");
+	pgf_write_text(&visit->findings, "decision", decision);
+	pgf_write_text(&visit->findings, "reason", reason);
+}
+
+/* Files can be lost while the log stays as it is, which only a vacuum's check sees. */
+static void
+look_for_damage(Visit *visit)
+{
+	const char *reason = pgf_damage_reason(
+		visit->table, pgf_find_damage(pgf_table_log_open(visit->table)));
+
+	if (reason != NULL)
+		set_aside(visit, "damaged", reason);
+}
+
 /* That the rules or the engine refuse such work is no reason to leave files small. */
 static void
 judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
@@ -300,6 +337,9 @@ judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 	if (!may_pass)
 		consider(visit, kind);
 	pgf_write_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
+	if (error != NULL && error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
+		!visit->is_damaged)
+		look_for_damage(visit);
 
 	/* A table that is never maintained, such as a mirrored one, waits for nothing. */
 	if (judge == judge_vacuum)
@@ -331,18 +371,6 @@ judge_table(void *argument)
 		judge_or_note_refusal(visit, "statistics", judge_statistics);
 	if (visit->read->error == NULL && vacuum_is_due(visit))
 		judge_or_note_refusal(visit, "vacuum", judge_vacuum);
-}
-
-/* Replaces whatever was found: the table has no figures, and no work. */
-static void
-set_aside(Visit *visit, const char *decision, const char *reason)
-{
-	visit->findings = visit->proposals = visit->kinds = (PgfJsonWriter){0};
-	consider(visit, "layout");
-	consider(visit, "statistics");
-	consider(visit, "vacuum");
-	pgf_write_text(&visit->findings, "decision", decision);
-	pgf_write_text(&visit->findings, "reason", reason);
 }
 
 static void
@@ -419,6 +447,7 @@ read_logs(const PgfServer *server, Oid role, List *due)
 
 		visit->check = pgf_check_begin(visit->table, pgf_field(row, "options"),
 									   policy_thresholds(row, &visit->thresholds));
+		pgf_check_trust_checkpoint(visit->check, known_checkpoint(visit));
 		visit->read = &reads[count];
 		reads[count++] = (PgfTableRead){visit->table, visit};
 	}

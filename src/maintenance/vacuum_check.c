@@ -18,23 +18,12 @@
 #include "fabric/rest.h"
 #include "fabric/spark.h"
 #include "maintenance/clones.h"
+#include "maintenance/damage.h"
 #include "maintenance/engine.h"
 #include "maintenance/holds.h"
 #include "maintenance/period.h"
 #include "maintenance/rewrite_plan.h"
 #include "maintenance/vacuum_check.h"
-
-static const char *
-location_of(const PgfTable *table)
-{
-	char *folder;
-
-	if (table->folder == NULL)
-		return pgf_to_utf8(pgf_spark_location(table));
-	folder = pstrdup(table->folder);
-	canonicalize_path(folder);
-	return pgf_to_utf8(folder);
-}
 
 PgfVacuum *
 pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options)
@@ -44,7 +33,7 @@ pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options)
 
 	*vacuum = (PgfVacuum){
 		log->table, log,
-		*options,	location_of(log->table),
+		*options,	pgf_table_location(log->table),
 		own_ms,		options->has_retain ? options->retain_hours * PGF_HOUR_MS : own_ms};
 	if (vacuum->retention_ms > own_ms)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -250,8 +239,9 @@ path_obstacles(const PgfVacuumSurvey *survey)
 List *
 pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role)
 {
-	List *obstacles = pgf_hold_obstacles(vacuum);
+	List *obstacles = pgf_vacuum_damage(vacuum);
 
+	obstacles = list_concat(obstacles, pgf_hold_obstacles(vacuum));
 	obstacles = list_concat(obstacles, window_obstacles(vacuum));
 	obstacles = list_concat(obstacles, path_obstacles(vacuum->survey));
 	return list_concat(obstacles, pgf_clone_obstacles(vacuum, role));

@@ -69,5 +69,5 @@ COMMENT ON VIEW fabric.alerts IS
     'what needs a person; LISTEN fabric_alerts gives "raised ID" and "resolved ID"';
 COMMENT ON COLUMN fabric.alerts.kind IS
     'policy_suspended, server_failing, check_failing, backed_off, called_off, over_budget, '
-    'job_unknown or hold_expiring';
+    'job_unknown, hold_expiring, files_lost, table_damaged or rows_changed';
 COMMENT ON COLUMN fabric.alerts.resolved_at IS 'null while the problem lasts';

@@ -47,7 +47,8 @@ WHERE w.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_pri
 
 COMMENT ON VIEW fabric.fleet IS 'every table under a policy, as its last check found it';
 COMMENT ON COLUMN fabric.fleet.status IS
-    'unchecked, healthy, needs_work, skipped (no command would help, or none may run), missing or error';
+    'unchecked, healthy, needs_work, skipped (no command would help, or none may run), '
+    'damaged, missing or error';
 COMMENT ON COLUMN fabric.fleet.refused IS 'why its policy''s vacuum or statistics may not run';
 COMMENT ON COLUMN fabric.fleet.anomaly_type IS
     '0 none, 1 invalid statistics, 2 many deleted rows, 3 many small files, 4 no recent checkpoint';

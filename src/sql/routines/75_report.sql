@@ -24,8 +24,8 @@ CREATE FUNCTION fabric_private.html_badge(status text) RETURNS text
     RETURN format('<span class="badge %s">%s</span>',
                   CASE WHEN status IN ('improved', 'running') THEN 'good'
                        WHEN status IN ('needs_work', 'no_effect', 'unverified') THEN 'poor'
-                       WHEN status IN ('error', 'missing', 'failed', 'unknown', 'dead', 'stuck')
-                           THEN 'bad' END,
+                       WHEN status IN ('error', 'missing', 'damaged', 'failed', 'unknown', 'dead',
+                                       'stuck') THEN 'bad' END,
                   fabric_private.html(replace(status, '_', ' ')));
 
 -- Takes plain text.
@@ -98,13 +98,16 @@ BEGIN ATOMIC
     FROM (SELECT count(*) AS watched,
                  count(*) FILTER (WHERE status = 'healthy') AS healthy,
                  count(*) FILTER (WHERE status = 'needs_work') AS needing_work,
-                 count(*) FILTER (WHERE status = 'skipped') AS skipped
+                 count(*) FILTER (WHERE status = 'skipped') AS skipped,
+                 count(*) FILTER (WHERE status = 'damaged') AS damaged
           FROM fabric.fleet) f,
          LATERAL (VALUES (1, NULL, watched, 'tables under a policy'),
                          (2, 'good', healthy, 'healthy'),
                          (3, 'poor', needing_work, 'in need of work'),
                          (4, NULL, skipped, 'skipped, with a reason'),
-                         (5, 'bad', watched - healthy - needing_work - skipped, 'of unknown health')
+                         (5, 'bad', damaged, 'damaged'),
+                         (6, 'bad', watched - healthy - needing_work - skipped - damaged,
+                          'of unknown health')
          ) total (place, tone, tables, label);
 END;
 

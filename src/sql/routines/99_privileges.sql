@@ -44,7 +44,7 @@ BEGIN
             ('fabric_maintainer', '{
                 maybe_optimize, optimize, purge_deleted_rows, write_checkpoint, analyze_table,
                 recompute_statistics, set_statistics, vacuum, set_retention, add_hold,
-                release_hold, cancel, set_policy, reset_policy, drop_policy, attach_workspace,
+                release_hold, allow_rewrites, cancel, set_policy, reset_policy, drop_policy, attach_workspace,
                 run_due}'),
             ('fabric_admin', '{pause, resume, set_budget, reset_budget}'))
         SELECT o.identity, a.role_name,

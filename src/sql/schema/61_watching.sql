@@ -18,7 +18,7 @@ CREATE TABLE fabric_private.watch (
     refusals jsonb NOT NULL DEFAULT '{}',  -- why a kind of work may not be done
 
     decision text NOT NULL DEFAULT 'unchecked' CHECK (decision IN (
-        'unchecked', 'healthy', 'needs_work', 'skipped', 'missing', 'error')),
+        'unchecked', 'healthy', 'needs_work', 'skipped', 'missing', 'error', 'damaged')),
     reason text,
     written_at timestamptz,
     anomaly_type integer,

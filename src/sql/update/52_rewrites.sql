@@ -1,0 +1,25 @@
+
+-- A risk to rewriting a table, which someone has accepted with allow_rewrites().
+CREATE TABLE fabric_private.accepted_risk (
+    table_id bigint PRIMARY KEY,
+    delta_id text NOT NULL,  -- from the log, to notice that the table was replaced
+    risk text NOT NULL CHECK (risk IN ('dataflow', 'incremental_refresh', 'unread_log')),
+    role_name text NOT NULL,
+    accepted_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- A rewrite that changed the number of rows.  It counts while the version before it is held.
+CREATE TABLE fabric_private.changed_rows (
+    hold_id bigint PRIMARY KEY,
+    message text NOT NULL
+);
+
+SELECT pg_extension_config_dump('fabric_private.accepted_risk', '');
+SELECT pg_extension_config_dump('fabric_private.changed_rows', '');
+
+-- 0.1.0 looked for neither damage nor dataflows, so every table is read again at its next check.
+UPDATE fabric_private.watch SET log_state = NULL;
+
+ALTER TABLE fabric_private.watch DROP CONSTRAINT watch_decision_check,
+    ADD CHECK (decision IN (
+        'unchecked', 'healthy', 'needs_work', 'skipped', 'missing', 'error', 'damaged'));

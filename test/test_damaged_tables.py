@@ -1,0 +1,242 @@
+"""Logs that are well formed and wrong: what is found, and which jobs it stops. No Spark."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from emulator.faults import Fault
+from support.ageing import set_modified
+from support.cluster import rows, scalar
+from support.engines import create_engine_server, import_notebooks
+from support.fleet import fleet, make_table, pass_time, sweep
+from support.jobs import job_in_state
+from support.stand_in import tables_sent
+from support.vacuum_calls import accepted, blocked_by, queue, refusal
+from support.waiting import wait_for
+from support.written_tables import VECTOR_PATH, WrittenTable, add, days_ago, remove, vector
+
+pytestmark = pytest.mark.usefixtures("no_jvm")
+
+# The tables of damaged_tables/, each with its finding and the cause that is given.
+CASES = {
+    "live_files_under_other_names": (
+        "missing_files",
+        'storage lacks 1 file that the latest version needs ("unit=NZ$/a.parquet")',
+    ),
+    "wrong_file_size": (
+        "wrong_file_size",
+        "storage and the log disagree on the size of 1 file"
+        ' ("b.parquet": 490 bytes in storage, 40 by the log)',
+    ),
+    "same_file_live_twice": (
+        "duplicate_files",
+        'the log has 1 file live twice ("a.parquet"), so rows are read twice',
+    ),
+    "checkpoint_drops_file": (
+        "checkpoint_drops_files",
+        'the checkpoint of version 1 lacks 1 file that the commits leave live ("a.parquet")',
+    ),
+}
+
+
+@pytest.fixture
+def folder(lakehouse):
+    return lakehouse.table_folder("t")
+
+
+@pytest.fixture(params=CASES)
+def case(request, folder):
+    """The name of the case that the table t is a month-old copy of."""
+    shutil.copytree(Path(__file__).with_name("damaged_tables") / request.param, folder)
+    for file in folder.rglob("*"):
+        set_modified(file, days_ago(30))
+    return request.param
+
+
+def critical(db, table="t"):
+    query = "SELECT kind, detail FROM fabric.table_findings(%s) WHERE severity = 'critical'"
+    return {row["kind"]: row["detail"] for row in rows(db, query, str(table))}
+
+
+def open_alerts(db):
+    query = "SELECT kind, message FROM fabric.alerts WHERE resolved_at IS NULL"
+    return {row["kind"]: row["message"] for row in rows(db, query)}
+
+
+def lists_the_table(request):
+    return request.query.get("directory", "").endswith("/dbo/t")
+
+
+def test_damage_is_the_first_finding_and_never_healthy(sales, folder, case):
+    kind, cause = CASES[case]
+    for table in ("t", str(folder)):
+        first = rows(sales, "SELECT * FROM fabric.table_findings(%s)", table)[0]
+        assert (first["kind"], first["severity"], first["detail"]) == (kind, "critical", cause)
+        assert first["remedy"].startswith("-- ")
+        assert list(critical(sales, table)) == [kind]
+        [answer] = rows(sales, "SELECT * FROM fabric.maybe_optimize(%s, dry_run => true)", table)
+        assert answer["decision"] == "skipped"
+        assert answer["reason"] == f"the table is damaged: {cause}"
+
+
+def test_damage_stops_the_jobs_that_it_makes_unsafe(sales, case):
+    cause = CASES[case][1]
+    for call in (
+        "optimize('t')",
+        "purge_deleted_rows('t')",
+        "vacuum('t')",
+        "vacuum('t', mode => 'lite')",
+        "vacuum('t', '0 hours', force => true)",
+    ):
+        assert refusal(sales, call).endswith(cause)
+    assert cause in blocked_by(sales)
+    assert scalar(sales, "SELECT count(*) FROM fabric.vacuum_dry_run('t')") == 0
+    assert scalar(sales, "SELECT file_count FROM fabric.vacuum_summary('t')") == 0
+
+    if case == "checkpoint_drops_file":
+        assert refusal(sales, "write_checkpoint('t')").endswith(cause)
+    else:
+        assert "without a checkpoint" in accepted(sales, "write_checkpoint('t')")
+
+
+def test_a_watched_table_is_reported_and_left_alone(sales, case):
+    sales.execute("SELECT fabric.set_policy('sales.*.*', vacuum => true)")
+    sweep(sales)
+    assert fleet(sales) == {"t": "damaged"}
+    assert CASES[case][1] in wait_for(lambda: open_alerts(sales), "the alert")["table_damaged"]
+    assert scalar(sales, "SELECT count(*) FROM fabric.jobs") == 0
+
+
+def test_putting_a_file_back_ends_the_alert_without_a_commit(sales, lakehouse, folder):
+    make_table(lakehouse, "t")
+    (folder / "part-0.parquet").rename(folder / "elsewhere")
+    sales.execute("SELECT fabric.set_policy('sales.*.*')")
+    wait_for(lambda: open_alerts(sales), "the alert")
+
+    (folder / "elsewhere").rename(folder / "part-0.parquet")
+    sweep(sales)
+    assert fleet(sales) == {"t": "healthy"}
+    wait_for(lambda: not open_alerts(sales), "the alert to end")
+
+
+def test_damage_that_only_the_vacuums_check_sees_is_not_healthy(sales, lakehouse, folder):
+    make_table(lakehouse, "t")
+    sales.execute("SELECT fabric.set_policy('sales.*.*', vacuum => true)")
+    sweep(sales)
+    assert fleet(sales) == {"t": "healthy"}
+
+    (folder / "part-0.parquet").unlink()
+    pass_time(sales, "8 days")
+    sweep(sales)
+    assert fleet(sales) == {"t": "damaged"}
+
+
+def test_a_sweep_compares_each_checkpoint_once(fabric, sales, folder):
+    table = WrittenTable(folder).commit(9, add("a")).commit(8, add("b"))
+    table.checkpoint(8, add("a"), add("b"))
+    sales.execute("SELECT fabric.set_policy('sales.*.*', optimize => false, many_files => 8)")
+    sweep(sales)
+    assert fleet(sales) == {"t": "needs_work"}
+
+    table.commit(7, add("c")).checkpoint(7, add("a"), add("b"))
+    sweep(sales)
+    assert fleet(sales) == {"t": "damaged"}
+
+
+@pytest.mark.parametrize("engine", ["livy", "maintenance_job", "notebook"])
+@pytest.mark.parametrize("call", ["optimize", "vacuum"])
+def test_the_runner_checks_again(fabric, lakehouse, sales, folder, engine, call):
+    import_notebooks(fabric, lakehouse)
+    create_engine_server(sales, fabric, lakehouse, engine, engine)
+    make_table(lakehouse, "t", 8)
+    with sales.transaction():
+        job_id = queue(sales, f"{call}('{engine}.dbo.t')")
+        (folder / "part-3.parquet").write_text("cut")
+    assert "3 bytes in storage" in job_in_state(sales, job_id, "failed")["error"]
+    assert tables_sent(fabric) == fabric.requests("POST", "/instances") == []
+
+
+def test_no_rewrite_is_advised_for_a_damaged_table(sales, lakehouse, folder):
+    make_table(lakehouse, "t", 9)
+    for number in (1, 2):
+        (folder / f"part-{number}.parquet").unlink()
+    assert (
+        "lacks 2 files that the latest version needs (such as " in critical(sales)["missing_files"]
+    )
+    advice = "SELECT remedy FROM fabric.table_findings('t') WHERE kind = 'small_files'"
+    assert scalar(sales, advice) == "-- repair the table first"
+
+
+def test_a_deletion_vector_must_be_there_and_whole(db, folder):
+    table = WrittenTable(folder).commit(1, add("a", **vector()), add("b", **vector()))
+    (folder / VECTOR_PATH).unlink(missing_ok=True)
+    assert critical(db, folder) == {
+        "missing_files": f'storage lacks 1 file that the latest version needs ("{VECTOR_PATH}")'
+    }
+    table.put(VECTOR_PATH, 1, "x" * 42)
+    assert "42 bytes in storage, 43 by the log" in critical(db, folder)["wrong_file_size"]
+    table.put(VECTOR_PATH, 1, "x" * 43)
+    assert critical(db, folder) == {}
+
+
+def test_only_files_inside_the_table_are_looked_for(sales, lakehouse, folder):
+    borrowed = "abfss://other@onelake.dfs.fabric.microsoft.com/lake/Tables/base/a.parquet"
+    table = WrittenTable(folder).commit(1, add(borrowed), add("_hidden/./b"), add("../t2/c"))
+    assert critical(sales) == {}
+
+    table.commit(1, add(f"file:{folder}/own.parquet"))
+    assert '"own.parquet"' in critical(sales, folder)["missing_files"]
+    table.commit(1, add(borrowed, **vector("inline", "i")))
+    assert borrowed in critical(sales)["duplicate_files"]
+
+
+def test_a_checkpoint_may_not_bring_a_file_back(db, folder):
+    table = WrittenTable(folder).commit(9, add("a"), add("b")).commit(8, remove("a"))
+    table.put("never added", 9)
+    table.checkpoint(8, add("a"), add("b"), add("never added"))
+    assert " has 2 files " in critical(db, folder)["checkpoint_revives_files"]
+
+    # Without the first commit, nothing speaks against the second file.
+    table.clean_log()
+    assert critical(db, folder)["checkpoint_revives_files"].endswith('leave live ("a")')
+
+
+def test_a_fault_outlasts_later_checkpoints_until_a_commit_mends_it(db, folder):
+    table = WrittenTable(folder).commit(9, add("a"), add("b")).checkpoint(9, add("b"))
+    table.commit(8, add("c")).checkpoint(8, add("b"), add("c"))
+    assert list(critical(db, folder)) == ["checkpoint_drops_files"]
+    table.commit(7, add("a"))
+    assert critical(db, folder) == {}
+
+
+def test_a_garbled_commit_before_the_checkpoint_only_limits_the_comparison(db, folder):
+    table = WrittenTable(folder).commit(9, add("a")).commit(8, remove("a")).commit(7, add("b"))
+    table.commit(6, add("c")).checkpoint(6, add("b"))
+    (folder / f"_delta_log/{1:020}.json").write_text("{")
+    assert critical(db, folder)["checkpoint_drops_files"].endswith('("c")')
+    assert len(critical(db, folder)) == 1
+
+
+def test_a_writer_and_a_vacuum_during_the_check_raise_no_alarm(fabric, sales, folder):
+    table = WrittenTable(folder).commit(9, add("a"))
+
+    def overwrite_and_vacuum(request):
+        if lists_the_table(request) and table.has("a"):
+            table.commit(0, remove("a"), add("b"))
+            (folder / "a").unlink()
+        elif table.version == 1:
+            table.commit(0, add("after the listing"))
+
+    fabric.inject(Fault("GET", "", when=overwrite_and_vacuum, times=None))
+    assert critical(sales) == {}
+    assert table.version == 2
+
+
+def test_log_cleanup_during_the_check_raises_no_alarm(fabric, sales, folder):
+    table = WrittenTable(folder).commit(9, add("a")).commit(8, add("b"))
+    table.checkpoint(8, add("a"), add("b"))
+    fabric.inject(Fault("GET", f"{0:020}.json$", when=lambda _: table.clean_log()))
+    answer = scalar(sales, "SELECT reason FROM fabric.maybe_optimize('t', dry_run => true)")
+    assert "damaged" not in answer
+    assert not table.has(f"_delta_log/{0:020}.json")
