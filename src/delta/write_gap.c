@@ -175,10 +175,12 @@ expect_periodic_writes(PgfGap *gap, const Rhythm *rhythm, PgfGapRequest request)
 }
 
 static void
-allow_for_writer(PgfGap *gap, const PgfWriter *writer, PgfGapRequest request)
+allow_for_writer(PgfGap *gap, const PgfWriter *writer, int64_t quiet_needed_ms,
+				 PgfGapRequest request)
 {
 	Rhythm rhythm = find_rhythm(writer, request.quiet_ms);
-	int64_t quiet_at_ms = writer->writes[0].committed_ms + request.quiet_ms;
+	int64_t quiet_at_ms = writer->writes[0].committed_ms +
+						  (rhythm.period_ms > 0 ? request.quiet_ms : quiet_needed_ms);
 	int64_t room_ms = room_in(rhythm.period_ms, &rhythm, request);
 
 	/* Waiting for quiet would use up the gaps of a writer that has long kept its
@@ -214,17 +216,37 @@ is_stream(const PgfAppends *appends, PgfGapRequest request)
 			   greatest(2 * appends->longest_pause_ms, MINUTE_MS);
 }
 
+/*
+ * A writer with no period may have begun straight after any commit.  If its writes take
+ * longer than a table must be quiet, that much silence proves nothing.
+ */
+static int64_t
+quiet_needed(const PgfWriters *writers, int64_t quiet_ms)
+{
+	int64_t needed_ms = quiet_ms;
+
+	for (int i = 0; i < writers->writer_count; i++)
+	{
+		Rhythm rhythm = find_rhythm(&writers->writers[i], quiet_ms);
+
+		if (rhythm.period_ms == 0 && rhythm.duration_ms > quiet_ms)
+			needed_ms = greatest(needed_ms, rhythm.duration_ms + quiet_ms);
+	}
+	return needed_ms;
+}
+
 PgfGap
 pgf_find_gap(const PgfWriters *writers, PgfGapRequest request)
 {
 	const PgfAppends *appends = &writers->appends;
-	int64_t quiet_at_ms = appends->last_ms + request.quiet_ms;
+	int64_t needed_ms = quiet_needed(writers, request.quiet_ms);
+	int64_t quiet_at_ms = appends->last_ms + needed_ms;
 	PgfGap gap = {PGF_GAP_OPEN, PGF_UNKNOWN};
 
 	if (appends->count > 0 && request.now_ms < quiet_at_ms &&
 		!is_stream(appends, request))
 		wait_for(&gap, (PgfGap){PGF_GAP_NOT_QUIET, quiet_at_ms});
 	for (int i = 0; i < writers->writer_count; i++)
-		allow_for_writer(&gap, &writers->writers[i], request);
+		allow_for_writer(&gap, &writers->writers[i], needed_ms, request);
 	return gap;
 }
