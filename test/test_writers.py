@@ -207,7 +207,7 @@ def test_only_recent_commits_of_a_table_that_needs_work_are_read(fabric, lakehou
 
 
 def test_the_table_is_checked_again_when_its_wait_ends(lakehouse, sales, no_jvm):
-    log = written_table(lakehouse, "t", [(0, MERGE)])
+    log = written_table(lakehouse, "t", [(0, spark_write(1))])
     set_policy(sales, ", quiet_for => '3 seconds', check_every => '1 day'")
     sent = job_in_state(sales, first_job(sales), "succeeded")["started_at"]
     assert sent.timestamp() >= modified_ms(log.path(1)) // 1000 + 3  # OneLake lists whole seconds
