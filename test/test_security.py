@@ -26,7 +26,8 @@ ROUTINES = {
         vacuum_dry_run vacuum_summary wait doctor report""",
     "fabric_maintainer": """add_hold analyze_table attach_workspace cancel drop_policy
         maybe_optimize optimize purge_deleted_rows recompute_statistics release_hold run_due
-        reset_policy set_policy set_retention set_statistics vacuum write_checkpoint allow_rewrites""",
+        reset_policy set_policy set_retention set_statistics vacuum write_checkpoint
+        allow_rewrites""",
     "fabric_admin": "pause reset_budget resume set_budget",
     "superuser": "fdw_handler fdw_validator",
 }

@@ -107,7 +107,7 @@ pgf_subject(const PgfTable *table, const PgfRemedyOptions *options, bool find_zo
 	pgf_refuse_maintenance(table, subject->layout ? pgf_never_maintain(reading.log)
 												  : pgf_never_maintain_unread(table));
 	pgf_options_check(table, subject->layout, options);
-	if (subject->layout == NULL)
+	if (subject->log_error != NULL)
 		check_unread_is_allowed(subject);
 	else
 	{

@@ -37,6 +37,9 @@
 /* A gap between writes must also leave the time to get a warm Spark session. */
 #define SESSION_START_MS 30000
 
+/* A log_state without this is from 0.1.0, whose checks did not look for damage. */
+#define STATE_PREFIX "sound "
+
 typedef struct Visit
 {
 	const PgfRecord *due;
@@ -79,9 +82,9 @@ describe_log(PgfDeltaLog *log, Visit *visit, PgfReadError *error)
 		return false;
 
 	snprintf(visit->log_state, sizeof(visit->log_state),
-			 INT64_FORMAT " " INT64_FORMAT " " INT64_FORMAT, log->latest_version,
+			 STATE_PREFIX INT64_FORMAT " " INT64_FORMAT " " INT64_FORMAT,
 			 checkpoints > 0 ? log->checkpoint_versions[checkpoints - 1] : PGF_UNKNOWN,
-			 visit->written_ms);
+			 log->latest_version, visit->written_ms);
 	visit->is_unchanged =
 		visit->known_state != NULL && strcmp(visit->known_state, visit->log_state) == 0;
 	return true;
@@ -111,9 +114,11 @@ read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
 static int64
 known_checkpoint(const Visit *visit)
 {
-	const char *rest = visit->known_state ? strchr(visit->known_state, ' ') : NULL;
+	const char *state = visit->known_state;
 
-	return rest ? strtoi64(rest, NULL, 10) : PGF_UNKNOWN;
+	if (state == NULL || strncmp(state, STATE_PREFIX, strlen(STATE_PREFIX)) != 0)
+		return PGF_UNKNOWN;
+	return strtoi64(state + strlen(STATE_PREFIX), NULL, 10);
 }
 
 static bool

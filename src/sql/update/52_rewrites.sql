@@ -17,9 +17,6 @@ CREATE TABLE fabric_private.changed_rows (
 SELECT pg_extension_config_dump('fabric_private.accepted_risk', '');
 SELECT pg_extension_config_dump('fabric_private.changed_rows', '');
 
--- 0.1.0 looked for neither damage nor dataflows, so every table is read again at its next check.
-UPDATE fabric_private.watch SET log_state = NULL;
-
 ALTER TABLE fabric_private.watch DROP CONSTRAINT watch_decision_check,
     ADD CHECK (decision IN (
         'unchecked', 'healthy', 'needs_work', 'skipped', 'missing', 'error', 'damaged'));
