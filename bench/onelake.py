@@ -7,7 +7,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from importlib.metadata import version
 
 from bench.delta_log import SMALL, SPEED_GOAL, Case
-from emulator import tokens
 from support.cluster import scalar
 from support.round_trips import round_trips
 from support.sandbox import Sandbox, sandbox
@@ -40,11 +39,7 @@ def run_deltalake(uris: list[str], options: dict[str, str], ca_file: str) -> Res
 def time_deltalake(box: Sandbox) -> Result:
     lakehouse = box.lakehouse
     root = f"az://{lakehouse.workspace.id}/{lakehouse.id}/Tables/{SCHEMA}"
-    options = {
-        "azure_storage_account_name": "onelake",
-        "azure_storage_endpoint": box.fabric.onelake_url,
-        "azure_storage_token": box.fabric.tenant.issue(tokens.STORAGE),
-    }
+    options = box.fabric.deltalake_options()
     uris = [f"{root}/t{number}" for number in range(TABLES.tables)]
     ca_file = str(box.fabric.certificates.ca_file)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

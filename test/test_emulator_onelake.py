@@ -3,36 +3,21 @@
 import time
 
 import pytest
-from azure.core.credentials import AccessToken
 from azure.core.exceptions import ClientAuthenticationError, ResourceNotFoundError
 from azure.storage.blob import ContainerClient
 from azure.storage.filedatalake import FileSystemClient
 
 from emulator import tokens
+from support.azure_storage import storage_client
 from support.rest_client import loopback_session
 
 NAME = "Año's 100% #1 [a+b]"
 CONTENT = bytes(range(256))
 
 
-class Credential:
-    def __init__(self, token):
-        self.token = token
-
-    def get_token(self, *scopes, **options):
-        return AccessToken(self.token, int(time.time()) + 3600)
-
-
-def file_system(fabric, workspace, audience=tokens.STORAGE, lifetime=None, kind=FileSystemClient):
-    credential = Credential(fabric.tenant.issue(audience, lifetime=lifetime))
-    return kind(
-        fabric.onelake_url,
-        workspace,
-        credential,
-        session=loopback_session(fabric),
-        connection_verify=str(fabric.certificates.ca_file),
-        retry_total=0,
-    )
+def file_system(fabric, workspace, audience=tokens.STORAGE, lifetime=None):
+    token = fabric.tenant.issue(audience, lifetime=lifetime)
+    return storage_client(FileSystemClient, fabric, fabric.onelake_url, workspace, token)
 
 
 @pytest.fixture
@@ -83,7 +68,9 @@ def test_listing_begins_from_a_name(fabric, lakehouse, table):
 
 def test_blobs_are_listed_flat_or_by_level(fabric, lakehouse, table):
     fabric.onelake.page_size = 2
-    container = file_system(fabric, lakehouse.workspace.id, kind=ContainerClient)
+    container = storage_client(
+        ContainerClient, fabric, fabric.onelake_blob_url, lakehouse.workspace.id
+    )
 
     def names(blobs):
         return sorted(blob.name.removeprefix(table) for blob in blobs)

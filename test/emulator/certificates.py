@@ -10,6 +10,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from emulator.onelake_common import Host
+
 _AUTHORITY = "pg_fabric emulator authority"
 
 
@@ -64,10 +66,11 @@ class Certificates:
         )
 
     def server_context(self, host: str | None = None) -> ssl.SSLContext:
-        """A new context, with a certificate for `host` alone, or for localhost and 127.0.0.1."""
+        """A new context, with a certificate for `host` alone, or for loopback's names."""
         names: list[x509.GeneralName] = [x509.DNSName(host or "localhost")]
         if not host:
             names.append(x509.IPAddress(ipaddress.ip_address("127.0.0.1")))
+            names += [x509.DNSName(onelake.value) for onelake in Host]
         key = ec.generate_private_key(ec.SECP256R1())
         certificate = _sign(host or "localhost", key, self._key, x509.SubjectAlternativeName(names))
         private_key = key.private_bytes(

@@ -38,9 +38,9 @@ def _describe_lakehouse(lakehouse: Lakehouse) -> dict[str, object]:
 
 
 class Discovery:
-    def __init__(self, api: Api, onelake_url: str) -> None:
+    def __init__(self, api: Api, dfs_url: str, blob_url: str) -> None:
         self._api = api
-        self._onelake_url = onelake_url
+        self._onelake_endpoints = {"dfsEndpoint": dfs_url, "blobEndpoint": blob_url}
         api.route("GET", "/v1/workspaces", self._workspaces)
         api.route("GET", WORKSPACE, self._workspace)
         api.route("GET", WORKSPACE + "/spark/settings", self._spark_settings)
@@ -54,7 +54,7 @@ class Discovery:
         return self._api.page(request, [_describe_workspace(each) for each in workspaces])
 
     def _workspace(self, request: Request, workspace: Workspace) -> Response:
-        endpoints = {"dfsEndpoint": self._onelake_url, "blobEndpoint": self._onelake_url}
+        endpoints = self._onelake_endpoints
         return json_response(_describe_workspace(workspace) | {"oneLakeEndpoints": endpoints})
 
     def _spark_settings(self, request: Request, workspace: Workspace) -> Response:

@@ -16,6 +16,7 @@ from emulator.livy import Livy
 from emulator.managed_identity import ManagedIdentity
 from emulator.notebooks import Notebooks
 from emulator.onelake import OneLake
+from emulator.onelake_common import Host
 from emulator.operations import Operations
 from emulator.scheduler import Scheduler
 from emulator.server import HttpsServer
@@ -49,9 +50,10 @@ class Fabric:
             "identity", self.managed_identity.router, tls=False
         )
         self.onelake_url = self._server.listen("onelake", self.onelake)
+        self.onelake_blob_url = self._server.listen("onelake", self.onelake.serve_blob_host)
         self.api_url = self._server.listen("api", self.api)
 
-        Discovery(self.api, self.onelake_url)
+        Discovery(self.api, self.onelake_url, self.onelake_blob_url)
         self.operations = Operations(self.api, self.sql.refresh_metadata)
         self.livy = Livy(self.api)
         self.scheduler = Scheduler(self.api, lambda: self.livy.script)
@@ -98,10 +100,18 @@ class Fabric:
             "workspace": lakehouse.workspace.name,
             "lakehouse": lakehouse.name,
             "api_url": self.api_url,
-            "onelake_url": self.onelake_url,
+            "onelake_url": self.onelake_url.replace("127.0.0.1", Host.DFS.value),
             "authority_url": self.authority_url,
             "sql_endpoint": self.sql.address,
             "ca_file": str(self.certificates.ca_file),
+        }
+
+    def deltalake_options(self) -> dict[str, str]:
+        """deltalake's storage_options for az://WORKSPACE/…. Set SSL_CERT_FILE to our ca_file."""
+        return {
+            "azure_storage_account_name": "onelake",
+            "azure_storage_endpoint": self.onelake_blob_url,
+            "azure_storage_token": self.tenant.issue(tokens.STORAGE),
         }
 
     def mapping_options(self) -> dict[str, str]:

@@ -58,6 +58,8 @@ class Fault:
 class Traffic:
     def __init__(self) -> None:
         self.latency = 0.0
+        self.is_recorded = True
+        """A benchmark turns this off, since each request is kept with its body."""
         self.faults: list[Fault] = []
         self.requests: list[Request] = []
         self.connections = 0
@@ -67,6 +69,7 @@ class Traffic:
         for fault in self.faults:
             fault.hang = False
         self.latency = 0
+        self.is_recorded = True
         self.connections = 0
         self.faults.clear()
         self.requests.clear()
@@ -74,5 +77,6 @@ class Traffic:
 
     def admit(self, request: Request) -> Fault | None:
         """Record a request, and return the fault that it meets."""
-        self.requests.append(request)
+        if self.is_recorded:
+            self.requests.append(request)
         return next((fault for fault in self.faults if fault.claims(request)), None)

@@ -1,4 +1,4 @@
-"""OneLake, read-only: DFS and Blob listings, HEAD and ranged GET."""
+"""OneLake's DFS and Blob hosts: sign-in, paths, listings and reads. See also onelake_writes."""
 
 from __future__ import annotations
 
@@ -7,14 +7,23 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import formatdate
-from functools import lru_cache
 from xml.sax.saxutils import escape
 
 from emulator import tokens
 from emulator.catalog import Catalog, Lakehouse, Workspace
-from emulator.web import Refusal, Request, Response, json_response
+from emulator.onelake_common import (
+    Host,
+    Location,
+    check_if_match,
+    etag,
+    http_date,
+    invalid_parameter,
+    not_found,
+    refusal,
+    version_headers,
+)
+from emulator.onelake_writes import Writes
+from emulator.web import Request, Response, json_response
 
 MAX_PAGE_SIZE = 5000
 
@@ -22,31 +31,26 @@ _KEPT_LISTINGS = 4096
 _CONTINUATION = re.compile(r"(.+)\+/(\d+)==")
 _RANGE = re.compile(r"bytes=(\d+)-(\d*)")
 _TICKS_FROM_1601_TO_1970 = 116_444_736_000_000_000
+_PARAMETERS_OF_OTHER_HOST = {
+    Host.DFS: {"comp", "restype"},
+    Host.BLOB: {"resource", "action", "recursive"},
+}
 
 
-def _refusal(status: int, code: str, message: str) -> Refusal:
-    request_id = tokens.new_id()
-    body = {"error": {"code": code, "message": f"{message}\nRequestId:{request_id}"}}
-    headers = {"x-ms-error-code": code, "x-ms-request-id": request_id}
-    return Refusal(json_response(body, status, headers))
+def _check_host(request: Request, host: Host) -> None:
+    is_put_blob = request.method == "PUT" and "x-ms-blob-type" in request.headers
+    if not _PARAMETERS_OF_OTHER_HOST[host].isdisjoint(request.query) or (
+        is_put_blob and host is Host.DFS
+    ):
+        text = "Operation not supported on the specified endpoint"
+        raise refusal(400, "IncorrectEndpointError", text)
 
 
-def _path_not_found(request: Request) -> Refusal:
-    code = "BlobNotFound" if request.method == "HEAD" else "PathNotFound"
-    return _refusal(404, code, "The specified path does not exist.")
-
-
-def _invalid_parameter(name: str) -> Refusal:
-    return _refusal(400, "InvalidQueryParameterValue", f"The value of {name} is invalid.")
-
-
-@lru_cache(maxsize=4096)
-def _http_date(seconds: int) -> str:
-    return formatdate(seconds, usegmt=True)
-
-
-def _etag(status: os.stat_result) -> str:
-    return f"0x{status.st_mtime_ns + status.st_size:X}"
+def _status(request: Request, location: Location) -> os.stat_result:
+    try:
+        return os.stat(location.file)
+    except OSError as error:
+        raise not_found(Host.BLOB if request.method == "HEAD" else location.host) from error
 
 
 def _walk(folder: str, recursive: bool, prefix: str = "") -> Iterator[str]:
@@ -65,9 +69,9 @@ def _describe_path(name: str, status: os.stat_result) -> dict[str, str]:
     path = {
         "name": name,
         "contentLength": str(status.st_size),
-        "lastModified": _http_date(int(status.st_mtime)),
+        "lastModified": http_date(int(status.st_mtime)),
         "creationTime": str(status.st_mtime_ns // 100 + _TICKS_FROM_1601_TO_1970),
-        "etag": _etag(status),
+        "etag": etag(status),
     }
     if stat.S_ISDIR(status.st_mode):
         path |= {"contentLength": "0", "isDirectory": "true"}
@@ -79,20 +83,11 @@ def _describe_blob(name: str, status: os.stat_result) -> str:
         return f"<BlobPrefix><Name>{escape(name)}/</Name></BlobPrefix>"
     return (
         f"<Blob><Name>{escape(name)}</Name><Properties>"
-        f"<Last-Modified>{_http_date(int(status.st_mtime))}</Last-Modified>"
-        f"<Etag>{_etag(status)}</Etag><Content-Length>{status.st_size}</Content-Length>"
+        f"<Last-Modified>{http_date(int(status.st_mtime))}</Last-Modified>"
+        f"<Etag>{etag(status)}</Etag><Content-Length>{status.st_size}</Content-Length>"
         "<Content-Type>application/octet-stream</Content-Type><BlobType>BlockBlob</BlobType>"
         "</Properties></Blob>"
     )
-
-
-@dataclass(frozen=True)
-class _Location:
-    lakehouse: Lakehouse
-    path: str
-    """Relative to the lakehouse."""
-    file: str
-    status: os.stat_result
 
 
 class OneLake:
@@ -101,23 +96,38 @@ class OneLake:
         self._catalog = catalog
         # Listings under way keep their names, so that a page costs no more than its own length.
         self._listings: dict[str, list[str]] = {}
+        self.writes = Writes(catalog.root / f"deleted-{tokens.new_id()}")
         self.reset()
 
     def reset(self) -> None:
         self.page_size = MAX_PAGE_SIZE
         self._listings.clear()
+        self.writes.reset()
 
     def __call__(self, request: Request) -> Response:
+        """Serves the DFS host, or the Blob host if the request names that."""
+        names_blob_host = request.headers.get("host", "").startswith(Host.BLOB.value)
+        return self._serve(request, Host.BLOB if names_blob_host else Host.DFS)
+
+    def serve_blob_host(self, request: Request) -> Response:
+        """For a port of its own, since most clients cannot resolve the hosts' names."""
+        return self._serve(request, Host.BLOB)
+
+    def _serve(self, request: Request, host: Host) -> Response:
         self._authenticate(request)
-        if request.method not in ("GET", "HEAD"):
-            raise _refusal(405, "UnsupportedHttpVerb", "Only Spark writes to this OneLake.")
+        _check_host(request, host)
         workspace, _, path = request.path[1:].partition("/")
-        if request.query.get("resource") == "filesystem" and not path:
+        if request.method not in ("GET", "HEAD"):
+            if not path:  # which is where clients send a batch of deletes
+                text = "Either WorkspaceId or ArtifactId are missing in the request"
+                raise refusal(400, "BadRequest", text)
+            response = self.writes(request, self._locate(host, workspace, path))
+        elif request.query.get("resource") == "filesystem" and not path:
             response = self._list_paths(request, workspace)
         elif request.query.get("comp") == "list" and not path:
             response = self._list_blobs(request, workspace)
         else:
-            response = self._read(request, self._locate(request, workspace, path))
+            response = self._read(request, self._locate(host, workspace, path))
         response.headers["x-ms-request-id"] = tokens.new_id()
         return response
 
@@ -130,52 +140,48 @@ class OneLake:
                 "expired": "Lifetime validation failed. The token is expired",
                 "audience": "Audience validation failed",
             }[error.reason]
-            raise _refusal(401, "Unauthorized", f"Authentication Failed with {why}") from error
+            raise refusal(401, "Unauthorized", f"Authentication Failed with {why}") from error
         if "x-ms-version" not in request.headers:
-            raise _refusal(400, "MissingRequiredHeader", "The header x-ms-version is mandatory.")
+            raise refusal(400, "MissingRequiredHeader", "The header x-ms-version is mandatory.")
 
     def _workspace(self, name: str) -> Workspace:
         for workspace in list(self._catalog.workspaces.values()):
             if name.lower() == workspace.id or name == workspace.name:
                 return workspace
-        raise _refusal(404, "WorkspaceNotFound", f"The workspace {name} was not found.")
+        raise refusal(404, "WorkspaceNotFound", f"The workspace {name} was not found.")
 
     def _lakehouse(self, workspace_name: str, item: str) -> Lakehouse:
         workspace = self._workspace(workspace_name)
         if tokens.is_id(workspace_name) != tokens.is_id(item):
             text = "The workspace and the item must both be GUIDs or both be names."
-            raise _refusal(400, "FriendlyNameSupportDisabled", text)
+            raise refusal(400, "FriendlyNameSupportDisabled", text)
         for lakehouse in list(workspace.lakehouses.values()):
             if item.lower() in (lakehouse.id, f"{lakehouse.name}.lakehouse".lower()):
                 return lakehouse
-        raise _refusal(404, "ArtifactNotFound", f"The item {item} was not found.")
+        raise refusal(404, "ArtifactNotFound", f"The item {item} was not found.")
 
-    def _locate(self, request: Request, workspace: str, item_and_path: str) -> _Location:
+    def _locate(self, host: Host, workspace: str, item_and_path: str) -> Location:
         item, _, path = item_and_path.strip("/").partition("/")
         lakehouse = self._lakehouse(workspace, item)
         if "\0" in path or (path and not {"", ".", ".."}.isdisjoint(path.split("/"))):
-            raise _refusal(400, "InvalidUri", "The request URI is invalid.")
+            raise refusal(400, "InvalidUri", "The request URI is invalid.")
         file = f"{self._catalog.root}/{lakehouse.workspace.id}/{lakehouse.id}/{path}"
-        try:
-            return _Location(lakehouse, path, file, os.stat(file))
-        except OSError as error:
-            raise _path_not_found(request) from error
+        return Location(host, lakehouse, path, file)
 
-    def _read(self, request: Request, location: _Location) -> Response:
-        is_folder = stat.S_ISDIR(location.status.st_mode)
-        size = 0 if is_folder else location.status.st_size
+    def _read(self, request: Request, location: Location) -> Response:
+        status = _status(request, location)
+        is_folder = stat.S_ISDIR(status.st_mode)
+        size = 0 if is_folder else status.st_size
         headers = {
             "Content-Type": "application/octet-stream",
-            "ETag": f'"{_etag(location.status)}"',
-            "Last-Modified": _http_date(int(location.status.st_mtime)),
+            **version_headers(status),
             "Accept-Ranges": "bytes",
             "x-ms-resource-type": "directory" if is_folder else "file",
             "x-ms-blob-type": "BlockBlob",
         }
         if location.lakehouse.is_shortcut(location.path):
             headers["x-ms-onelake-shortcut-path"] = "true"
-        if request.headers.get("if-match", "*").strip('"') not in ("*", _etag(location.status)):
-            raise _refusal(412, "ConditionNotMet", "The condition specified is not met.")
+        check_if_match(request.headers, status, location.host)
         if request.method == "HEAD" or is_folder:
             return Response(200, headers | {"Content-Length": str(size)})
 
@@ -187,7 +193,7 @@ class OneLake:
         if wanted:
             first, last = int(wanted[1]), min(int(wanted[2] or last), last)
             if first > last:
-                raise _refusal(416, "InvalidRange", "The range is invalid for the resource's size.")
+                raise refusal(416, "InvalidRange", "The range is invalid for the resource's size.")
             headers["Content-Range"] = f"bytes {first}-{last}/{size}"
         with open(location.file, "rb") as file:
             file.seek(first)
@@ -197,14 +203,14 @@ class OneLake:
         recursive = request.query.get("recursive", "").lower()
         begin_from = request.query.get("beginFrom", "")
         if "recursive" not in request.query:
-            raise _refusal(400, "MissingRequiredQueryParameter", "recursive is mandatory.")
+            raise refusal(400, "MissingRequiredQueryParameter", "recursive is mandatory.")
         if recursive not in ("true", "false"):
-            raise _invalid_parameter("recursive")
+            raise invalid_parameter("recursive")
         if recursive == "false" and "/" in begin_from:
-            raise _invalid_parameter("beginFrom")
+            raise invalid_parameter("beginFrom")
 
         directory = request.query.get("directory", "").strip("/")
-        location = self._locate(request, workspace, directory)
+        location = self._locate(Host.DFS, workspace, directory)
         names = (name for name in _walk(location.file, recursive == "true") if name >= begin_from)
         entries, token = self._page(request, "continuation", "maxResults", location, names)
 
@@ -224,13 +230,17 @@ class OneLake:
         first = max(prefix, request.query.get("startFrom", ""))
         recursive = "delimiter" not in request.query
         directory = prefix.rpartition("/")[0]
-        location = self._locate(request, workspace, directory)
+        location = self._locate(Host.BLOB, workspace, directory)
         names = (
             name
             for name in _walk(location.file, recursive)
             if (path := f"{directory}/{name}").startswith(prefix) and path >= first
         )
-        entries, token = self._page(request, "marker", "maxresults", location, names)
+        entries, token = (
+            self._page(request, "marker", "maxresults", location, names)
+            if os.path.exists(location.file)
+            else ([], None)  # a prefix is no folder, and may match nothing
+        )
         blobs = "".join(
             _describe_blob(f"{directory}/{name}", status)
             for name, status in entries
@@ -249,20 +259,21 @@ class OneLake:
         request: Request,
         token_parameter: str,
         limit_parameter: str,
-        location: _Location,
+        location: Location,
         names: Iterable[str],
     ) -> tuple[list[tuple[str, os.stat_result]], str | None]:
         """The entries of the page that a request asks for, and the token of the next one."""
         limit = request.query.get(limit_parameter, str(MAX_PAGE_SIZE))
         if not limit.isdecimal() or int(limit) == 0:
-            raise _invalid_parameter(limit_parameter)
-        if not stat.S_ISDIR(location.status.st_mode):
-            return [("", location.status)], None  # a file is listed as itself
+            raise invalid_parameter(limit_parameter)
+        status = _status(request, location)
+        if not stat.S_ISDIR(status.st_mode):
+            return [("", status)], None  # a file is listed as itself
 
         if token := request.query.get(token_parameter):
             match = _CONTINUATION.fullmatch(token)
             if not match or match[1] not in self._listings:
-                raise _invalid_parameter(token_parameter)
+                raise invalid_parameter(token_parameter)
             listing_id, listing, start = match[1], self._listings[match[1]], int(match[2])
         else:
             listing_id, listing, start = None, sorted(names), 0

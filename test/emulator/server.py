@@ -9,6 +9,7 @@ import ssl
 import threading
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
 from http.client import responses
 
 import uvloop
@@ -23,13 +24,20 @@ _REQUEST_LINE = re.compile(r"([A-Z]+) (/[!-\"$-~]*) HTTP/1\.1")
 _HEADER = re.compile(r"([\w-]+):[ \t]*(.*)")
 
 
+@lru_cache(maxsize=256)
+def _parse_header(line: str) -> tuple[str, str] | None:
+    """Cached for speed, and so that recorded requests share one copy of their long token."""
+    match = _HEADER.fullmatch(line)
+    return (match[1].lower(), match[2]) if match else None
+
+
 async def _read_request(
     service: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> Request:
     first, *lines = (await reader.readuntil(b"\r\n\r\n"))[:-4].decode("latin-1").split("\r\n")
     start = _REQUEST_LINE.fullmatch(first)
-    fields = [match for line in lines if (match := _HEADER.fullmatch(line))]
-    headers = {field[1].lower(): field[2] for field in fields}
+    fields = [field for line in lines if (field := _parse_header(line))]
+    headers = dict(fields)
     length = headers.get("content-length", "0")
     if not start or len(fields) != len(lines) or not length.isdecimal():
         raise Refusal(Response(400, body=b"Bad Request"))
