@@ -13,7 +13,7 @@ from support.servers import create_server
 from support.vacuum_calls import queue
 from support.vacuum_histories import HAS_LITE, files_of, history
 from support.waiting import wait_for
-from support.written_tables import RETENTION, WrittenTable, add, days_ago, overwritten
+from support.written_tables import RETENTION, WrittenTable, add, days_ago, overwritten, remove
 
 # Delta 4.1 otherwise refuses any version older than the retention, whatever files it has.
 AGE_LIMIT = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
@@ -181,6 +181,7 @@ def test_spark_would_delete_a_live_file_that_the_log_escapes_otherwise(sales, la
     for name in ("é", "a=b"):
         assert "escapes" in scalar(sales, "SELECT blocked_by FROM fabric.vacuum_summary('t')")
         (table.folder / name).unlink()
+        table.commit(10, remove("", path=spellings[name]))
     assert scalar(sales, "SELECT blocked_by FROM fabric.vacuum_summary('t')") is None
 
 
