@@ -27,7 +27,7 @@ GOAL = 0.5
 STATED_SESSION_SECONDS = 10
 ALL = "all"
 
-# As in src/maintenance/step.c and step.h.
+# As in src/workers/step.c and step.h.
 POLL_FRACTION = 6
 SHORTEST_POLL = 0.25
 LONGEST_POLL = 10

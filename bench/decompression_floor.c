@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "common/parallel.h"
+#include "base/parallel.h"
 #include "parquet/page.h"
 
 typedef struct Task

@@ -125,8 +125,8 @@ def build_floor(folder: Path) -> Path:
     sources = [
         "bench/decompression_floor.c",
         *(f"src/parquet/{name}.c" for name in ("footer", "page", "thrift")),
-        *(f"src/delta/{name}.c" for name in ("folder", "stored_file")),
-        *(f"src/common/{name}.c" for name in ("arena", "parallel", "read_error", "thread")),
+        *(f"src/storage/{name}.c" for name in ("folder", "stored_file")),
+        *(f"src/base/{name}.c" for name in ("arena", "parallel", "read_error", "thread")),
     ]
     libraries = ["-pthread", "-lsnappy", "-lzstd", "-lz"]
     command = ["cc", "-O2", "-Isrc", *sources, "-o", str(program), *libraries]

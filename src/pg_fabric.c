@@ -7,10 +7,10 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "fabric/identity.h"
-#include "fabric/table.h"
-#include "maintenance/worker.h"
-#include "net/tds.h"
+#include "fabric/auth/identity.h"
+#include "jobs/worker.h"
+#include "net/tds/tds.h"
+#include "table/table.h"
 
 PG_MODULE_MAGIC;
 

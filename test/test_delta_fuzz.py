@@ -11,12 +11,7 @@ from support.cluster import REPOSITORY
 from support.delta_logs import PARQUET_LAYOUTS, Log, add, random_state, vector
 from support.fuzzing import FLAGS, SANITIZERS, fuzz
 
-READER = """
-    common/arena common/parallel common/percent common/read_error common/thread net/json parquet/*
-    delta/action* delta/changes delta/checkpoint_* delta/commit* delta/file_action delta/health
-    delta/json_scan delta/log delta/scan delta/schema delta/snapshot delta/stats_struct
-    delta/stored_file delta/table_state
-""".split()  # noqa: SIM905
+READER = ["base", "storage", "parquet", "delta/log", "delta/snapshot", "delta/analysis"]
 LIBRARIES = ["-ljson-c", "-lsnappy", "-lzstd", "-lz", "-lm"]
 CLUSTERING = {"domain": "delta.clustering", "configuration": '{"clusteringColumns":[["id"]]}'}
 OTHER_ACTIONS = [
@@ -31,7 +26,7 @@ OTHER_ACTIONS = [
 def objects(tmp_path_factory):
     """What each target links with: the reader, compiled once, and its libraries."""
     folder = tmp_path_factory.mktemp("objects")
-    sources = [file for names in READER for file in REPOSITORY.glob(f"src/{names}.c")]
+    sources = [file for folder in READER for file in REPOSITORY.glob(f"src/{folder}/*.c")]
 
     def compile_one(file):
         target = folder / f"{file.parent.name}_{file.stem}.o"

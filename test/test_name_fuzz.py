@@ -11,4 +11,4 @@ def test_name_parser_survives_fuzzing(tmp_path):
     corpus.mkdir()
     for number, seed in enumerate(SEEDS):
         (corpus / str(number)).write_text(seed)
-    fuzz("name", [REPOSITORY / "src/fabric/name.c"], corpus, runs=30_000, finds=15)
+    fuzz("name", [REPOSITORY / "src/table/name.c"], corpus, runs=30_000, finds=15)

@@ -21,5 +21,5 @@ def test_login_parsers_survive_fuzzing(tmp_path):
     corpus.mkdir()
     for number, seed in enumerate(SEEDS):
         (corpus / str(number)).write_bytes(seed)
-    sources = [REPOSITORY / f"src/net/{name}.c" for name in ("tds_message", "tds_retype")]
+    sources = [REPOSITORY / f"src/net/tds/{name}.c" for name in ("tds_message", "tds_retype")]
     fuzz("tds_login", sources, corpus, runs=100_000)

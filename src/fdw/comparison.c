@@ -24,9 +24,9 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
-#include "common/text.h"
-#include "fabric/quote.h"
 #include "fdw/comparison.h"
+#include "pg/quote.h"
+#include "pg/text.h"
 
 /* T-SQL allows a pattern 8,000 bytes of UTF-16, and escaping can triple its length. */
 #define MAX_PATTERN_BYTES 1000

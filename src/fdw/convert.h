@@ -11,7 +11,7 @@
 #include "nodes/execnodes.h"
 
 #include "fdw/foreign_table.h"
-#include "net/tds_value.h"
+#include "net/tds/tds_value.h"
 
 typedef struct PgfConverter
 {

@@ -11,11 +11,11 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "common/text.h"
-#include "fabric/sql_session.h"
+#include "fabric/endpoint/sql_session.h"
 #include "fdw/convert.h"
 #include "fdw/cursor.h"
 #include "fdw/deparse.h"
+#include "pg/text.h"
 
 #define INVALID_COLUMN_NAME 207
 #define INVALID_OBJECT_NAME 208

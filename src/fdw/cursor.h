@@ -11,7 +11,7 @@
 #ifndef PGF_CURSOR_H
 #define PGF_CURSOR_H
 
-#include "fabric/server.h"
+#include "fabric/server/server.h"
 #include "fdw/foreign_table.h"
 
 typedef struct PgfCursor PgfCursor;

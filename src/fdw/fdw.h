@@ -11,7 +11,7 @@
 
 #include "foreign/fdwapi.h"
 
-#include "common/compat.h"
+#include "pg/compat.h"
 
 /* Indexes into a ForeignScan's fdw_private. fdw_exprs holds PgfTemplate.values. */
 typedef enum PgfPlanItem

@@ -10,9 +10,9 @@
 #include "parser/scansup.h"
 #include "utils/rel.h"
 
-#include "fabric/options.h"
-#include "fabric/quote.h"
+#include "fabric/server/options.h"
 #include "fdw/foreign_table.h"
+#include "pg/quote.h"
 
 /*
  * The remote table's alias.  Columns are always qualified, since ORDER BY would look up

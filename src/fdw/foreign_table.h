@@ -10,7 +10,7 @@
 
 #include "access/attnum.h"
 
-#include "fabric/server.h"
+#include "fabric/server/server.h"
 
 /* The most digits that a T-SQL decimal has. */
 #define PGF_MAX_PRECISION 38

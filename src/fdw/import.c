@@ -14,11 +14,11 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "common/text.h"
-#include "fabric/quote.h"
-#include "fabric/sql_session.h"
+#include "fabric/endpoint/sql_session.h"
 #include "fdw/fdw.h"
 #include "fdw/foreign_table.h"
+#include "pg/quote.h"
+#include "pg/text.h"
 
 #define COLUMNS_QUERY                                                                  \
 	"SELECT TABLE_NAME, COLUMN_NAME, DATA_TYPE, NUMERIC_PRECISION, NUMERIC_SCALE, "    \

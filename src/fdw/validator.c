@@ -9,7 +9,7 @@
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_user_mapping.h"
 
-#include "fabric/options.h"
+#include "fabric/server/options.h"
 
 PG_FUNCTION_INFO_V1(pgf_fdw_validator);
 

@@ -13,7 +13,7 @@
 
 #include <stdint.h>
 
-#include "common/arena.h"
+#include "base/arena.h"
 
 typedef struct PgfBytes
 {

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "delta/limits.h"
+#include "base/limits.h"
 
 static int64_t
 least(int64_t a, int64_t b)

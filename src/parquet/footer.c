@@ -8,7 +8,7 @@
  */
 #include "parquet/footer.h"
 
-#include "delta/limits.h"
+#include "base/limits.h"
 #include "parquet/thrift.h"
 
 #define MAGIC_BYTES 4

@@ -10,7 +10,7 @@
 #ifndef PGF_PARQUET_FOOTER_H
 #define PGF_PARQUET_FOOTER_H
 
-#include "delta/stored_file.h"
+#include "storage/stored_file.h"
 
 /* Numbered as in parquet.thrift. */
 typedef enum PgfParquetType

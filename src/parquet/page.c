@@ -11,7 +11,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "delta/limits.h"
+#include "base/limits.h"
 #include "parquet/thrift.h"
 
 /* Enough for a header with the usual statistics.  A longer one is read again. */

@@ -4,7 +4,7 @@
  */
 #include "parquet/thrift.h"
 
-#include "delta/limits.h"
+#include "base/limits.h"
 
 enum
 {

@@ -8,8 +8,8 @@
 #include <json-c/json.h>
 #include <stdlib.h>
 
-#include "delta/json_scan.h"
-#include "delta/limits.h"
+#include "base/json_scan.h"
+#include "base/limits.h"
 
 extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,10 +8,10 @@
 
 #include <stdlib.h>
 
-#include "delta/commits.h"
-#include "delta/health.h"
-#include "delta/scan.h"
-#include "delta/schema.h"
+#include "delta/log/commits.h"
+#include "delta/analysis/health.h"
+#include "delta/snapshot/scan.h"
+#include "delta/snapshot/schema.h"
 
 #define LOG_FILE(version, suffix) "_delta_log/0000000000000000000" #version suffix
 #define TABLE_CREATION                                                                 \

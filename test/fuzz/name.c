@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fabric/name.h"
+#include "table/name.h"
 
 extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "net/tds_message.h"
-#include "net/tds_retype.h"
+#include "net/tds/tds_message.h"
+#include "net/tds/tds_retype.h"
 
 extern int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

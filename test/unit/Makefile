@@ -8,8 +8,7 @@ CFLAGS = -O1 -g -Wall -Werror -pthread -Isrc -MMD -MP \
 LDLIBS = -ljson-c -lsnappy -lzstd -lz -lm
 
 # The code that includes no PostgreSQL header.
-FOLDERS = $(wildcard $(addprefix src/,base common storage parquet delta))
-SOURCES := $(shell grep -rL --include='*.c' '"postgres.h"' $(FOLDERS)) $(wildcard src/net/json.c)
+SOURCES := $(shell find src/base src/storage src/parquet src/delta -name '*.c')
 OBJECTS = $(SOURCES:%.c=$(OUT)/%.o)
 
 $(OUT)/%: $(OUT)/test/unit/%.o $(OUT)/test/unit/support/main.o $(OUT)/product.a

@@ -2,7 +2,7 @@
  * arena.c
  *	  Unit tests of slices, arenas and growing arrays.
  */
-#include "common/arena.h"
+#include "base/arena.h"
 
 #include <stdint.h>
 

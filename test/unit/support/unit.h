@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-#include "common/read_error.h"
+#include "base/read_error.h"
 
 extern void unit_register(const char *name, void (*run)(void));
 extern void unit_fail(const char *file, int line, const char *format, ...)

@@ -1,0 +1,79 @@
+/*
+ * checkpoint.c
+ *	  The action checkpoint.
+ */
+#include "postgres.h"
+
+#include "fabric/rest/refresh.h"
+#include "pg/quote.h"
+#include "planner/subject.h"
+#include "table/spark.h"
+
+/*
+ * No SQL command writes a checkpoint.  DeltaLog.checkpoint() takes the snapshot that
+ * the session has cached, which describing the table brings up to date.  By default it
+ * only logs a failure.
+ */
+static const char *
+script(const PgfTable *table)
+{
+	return psprintf(
+		"%s.collect()\n"
+		"delta_log = spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(\n"
+		"    spark._jsparkSession, %s)\n"
+		"throwing = 'spark.databricks.delta.checkpoint.exceptionThrowing.enabled'\n"
+		"with settings(spark, {throwing: True}):\n"
+		"  delta_log.checkpoint()",
+		pgf_spark_sql(psprintf("DESCRIBE DETAIL %s", pgf_spark_table(table))),
+		pgf_json_literal(pgf_spark_location(table)));
+}
+
+static void
+prepare(const PgfJob *job, PgfCommand *command)
+{
+	PgfRemedyOptions options = pgf_options_read(job->options);
+	PgfSubject subject = pgf_subject(job->table, &options, false);
+
+	command->before = pgf_subject_json(&subject);
+	if (job->conditional && subject.layout != NULL &&
+		subject.checkpoint_version >= options.checkpoint_from)
+		command->needless = "not run: another writer has written a checkpoint";
+	else
+		command->script = script(job->table);
+}
+
+/* Nothing shows who wrote a checkpoint, and another writer's serves as well. */
+static void
+verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
+{
+	int64 previous = PGF_UNKNOWN;
+	int64 wanted = PGF_UNKNOWN;
+	int64 newest;
+
+	if (job->before == NULL)
+	{
+		verdict->detail = "the log could not be read";
+		pgf_refresh_endpoint(job->table->server);
+		return;
+	}
+	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
+	pgf_json_int64(pgf_json_member(job->before, "version"), &wanted);
+	newest = pgf_subject_after(job, verdict)->snapshot->checkpoint_version;
+	if (newest < wanted)
+		verdict->unfinished = psprintf(
+			"Spark reported success, but wrote no checkpoint of version " INT64_FORMAT
+			". Look for the cause in the Spark driver's log.",
+			wanted);
+	if (newest <= previous || newest < wanted)
+	{
+		verdict->outcome = PGF_OUTCOME_NO_EFFECT;
+		verdict->detail = "the log has no new checkpoint";
+		return;
+	}
+	verdict->outcome = PGF_OUTCOME_IMPROVED;
+	verdict->detail =
+		psprintf("the log has a checkpoint of version " INT64_FORMAT, newest);
+	pgf_refresh_endpoint(job->table->server);
+}
+
+const PgfAction pgf_checkpoint_action = {"checkpoint", prepare, verify};

@@ -1,0 +1,287 @@
+/*
+ * optimize.c
+ *	  The actions optimize and purge, which rewrite files without changing any row.
+ *
+ * The script's result is {"files_removed": N, "files_added": N}.
+ */
+#include "postgres.h"
+
+#include "actions/changed_rows.h"
+#include "actions/vacuum.h"
+#include "delta/log/operation.h"
+#include "fabric/rest/refresh.h"
+#include "jobs/engine.h"
+#include "pg/quote.h"
+#include "pg/text.h"
+#include "planner/subject.h"
+#include "table/spark.h"
+
+/* What some commits did. */
+typedef struct Tally
+{
+	List *versions; /* of pointers to int64 */
+	PgfFileTotals removed;
+	int64 files_added;
+} Tally;
+
+/* The commits since a job was submitted. */
+typedef struct History
+{
+	const char *mark;
+	const char *operation;
+	PgfArena arena;
+
+	int64 version; /* being read */
+	Tally commit;
+	Tally *counts_toward; /* one of the next two, or NULL */
+
+	Tally marked;
+	Tally unmarked; /* the same command, with nothing to show who ran it */
+} History;
+
+/* Becomes the commit's userMetadata, by which it is told from other writers'. */
+static const char *
+mark_of(const PgfJob *job)
+{
+	return psprintf("pg_fabric job " INT64_FORMAT, job->id);
+}
+
+static const char *
+statement(const PgfSubject *subject, const PgfRemedyOptions *options,
+		  const PgfRewritePlan *plan)
+{
+	const char *table = pgf_spark_table(subject->table);
+	const char *where = pgf_filter_clause(plan->filter);
+
+	if (plan->mode == PGF_REWRITE_PURGE)
+		return psprintf("REORG TABLE %s%s APPLY (PURGE)", table, where);
+	return psprintf("OPTIMIZE %s%s%s%s%s", table, options->full ? " FULL" : "", where,
+					pgf_zorder_clause(subject->table, subject->layout, options),
+					options->vorder == PGF_VORDER_ON ? " VORDER" : "");
+}
+
+/*
+ * Unless a table property decides, rewritten files get the session's V-Order, which
+ * need not be the one that they had.
+ */
+static const char *
+vorder_setting(const PgfSubject *subject, PgfVorder vorder)
+{
+	if (vorder == PGF_VORDER_KEEP && subject->layout == NULL)
+		return "";
+	return psprintf("    \"spark.sql.parquet.vorder.default\": \"%s\",\n",
+					vorder == PGF_VORDER_ON ||
+							(vorder == PGF_VORDER_KEEP && subject->layout->is_vordered)
+						? "true"
+						: "false");
+}
+
+/* Fast optimize would silently skip bins that we have found worth merging. */
+static const char *
+script(const PgfJob *job, const char *vorder, const char *sql)
+{
+	return psprintf("with settings(spark, {\n"
+					"    \"spark.databricks.delta.commitInfo.userMetadata\": %s,\n"
+					"    \"spark.microsoft.delta.optimize.fast.enabled\": \"false\",\n"
+					"%s}):\n"
+					"  metrics = %s.collect()[0][\"metrics\"]\n"
+					"result = {\"files_removed\": metrics[\"numFilesRemoved\"],\n"
+					"          \"files_added\": metrics[\"numFilesAdded\"]}",
+					pgf_json_literal(mark_of(job)), vorder, pgf_spark_sql(sql));
+}
+
+static bool
+is_needless(const PgfRemedyOptions *options, const PgfRewrite *rewrite)
+{
+	return rewrite->input.files == 0 ||
+		   (options->files_saved > 0 &&
+			pgf_files_saved(rewrite) < (options->files_saved + 1) / 2) ||
+		   rewrite->input.deleted_rows < options->rows_purged / 2;
+}
+
+static bool
+is_by_policy(const PgfJob *job)
+{
+	return pgf_store_one("SELECT job_id FROM fabric_private.job"
+						 " WHERE job_id = $1::bigint AND by_policy",
+						 pgf_count_argument(job->id)) != NULL;
+}
+
+/* Raises an error if no rewrite is safe.  Returns why this one is dropped, or NULL. */
+static const char *
+check_safety(const PgfJob *job, const PgfSubject *subject)
+{
+	if (pgf_check_rewrite(subject) && is_by_policy(job))
+		return "not run: Dataflow Gen2 has begun to write the table";
+	if (job->conditional && pgf_changed_rows(job->table) != NULL)
+		return "not run: an earlier rewrite changed the number of rows";
+	return NULL;
+}
+
+static void
+prepare(const PgfJob *job, PgfCommand *command)
+{
+	PgfRemedyOptions options = pgf_options_read(job->options);
+	PgfSubject subject = pgf_subject(job->table, &options, job->conditional);
+	PgfRewritePlan plan = {.mode = job->action == &pgf_purge_action
+									   ? PGF_REWRITE_PURGE
+									   : pgf_optimize_mode(&options)};
+
+	command->needless = check_safety(job, &subject);
+	if (command->needless != NULL)
+		return;
+	command->before = pgf_subject_json(&subject);
+	if (subject.layout != NULL)
+		plan = (job->conditional ? pgf_thrifty_plan : pgf_plan)(
+			job->table, subject.layout, &options, plan.mode);
+	if (subject.layout != NULL && job->conditional &&
+		is_needless(&options, &plan.rewrite))
+		command->needless = "not run: the log shows too little left to gain";
+	else
+		command->script = script(job, vorder_setting(&subject, options.vorder),
+								 statement(&subject, &options, &plan));
+}
+
+/* A commit's lines come in any order, so it is counted only once it has ended. */
+static void
+end_commit(History *history)
+{
+	Tally *tally = history->counts_toward;
+
+	if (tally != NULL && history->commit.removed.files > 0)
+	{
+		int64 *version = palloc(sizeof(int64));
+
+		*version = history->version;
+		tally->versions = lappend(tally->versions, version);
+		pgf_totals_add(&tally->removed, &history->commit.removed);
+		tally->files_added += history->commit.files_added;
+	}
+	history->commit = (Tally){0};
+	history->counts_toward = NULL;
+}
+
+static void
+note_author(History *history, const PgfDeltaAction *action)
+{
+	PgfOperation operation = pgf_operation(action, &history->arena);
+
+	if (pgf_slice_is(operation.user_metadata, history->mark))
+		history->counts_toward = &history->marked;
+	else if (pgf_slice_is(action->commit_info.operation, history->operation) &&
+			 !operation.is_automatic && operation.user_metadata.data == NULL)
+		history->counts_toward = &history->unmarked;
+	pgf_arena_free(&history->arena);
+}
+
+static void
+note_action(void *arg, const PgfDeltaAction *action)
+{
+	History *history = arg;
+
+	if (action->version != history->version)
+		end_commit(history);
+	history->version = action->version;
+
+	if (action->kind == PGF_ACTION_COMMIT_INFO)
+		note_author(history, action);
+	else if (action->kind == PGF_ACTION_ADD)
+		history->commit.files_added++;
+	else
+		pgf_totals_count(&history->commit.removed,
+						 &(PgfLayoutFile){.deleted_rows = action->file.deleted_rows});
+}
+
+static void
+report_improvement(const Tally *tally, PgfVerdict *verdict)
+{
+	verdict->outcome = PGF_OUTCOME_IMPROVED;
+	verdict->detail =
+		psprintf("rewrote %s into %s", pgf_counted(tally->removed.files, "file"),
+				 pgf_format_count(tally->files_added));
+	if (tally->removed.deleted_rows > 0)
+		verdict->detail =
+			psprintf("%s, purging %s", verdict->detail,
+					 pgf_counted(tally->removed.deleted_rows, "deleted row"));
+}
+
+/*
+ * "claimed" is how many files the script says that Spark removed, or -1.  Returns the
+ * versions that are the job's or, where the log leaves that open, may be.
+ */
+static List *
+judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verdict)
+{
+	const Tally *unmarked = &history->unmarked;
+
+	/* Livy always runs our script; other engines may run a command of their own. */
+	bool may_be_unmarked =
+		claimed > 0 || (claimed < 0 && job->engine != &pgf_livy_engine);
+
+	if (history->marked.versions != NIL)
+	{
+		report_improvement(&history->marked, verdict);
+		return history->marked.versions;
+	}
+	if (!may_be_unmarked || (claimed < 0 && unmarked->versions == NIL))
+	{
+		verdict->outcome = PGF_OUTCOME_NO_EFFECT;
+		verdict->detail = "Spark rewrote no file";
+		return NIL;
+	}
+	if (claimed > 0 ? unmarked->removed.files == claimed
+					: list_length(unmarked->versions) == 1)
+		report_improvement(unmarked, verdict);
+	else
+		verdict->detail = "the log does not show which commit, if any, is this job's";
+	return unmarked->versions;
+}
+
+/* A batch's commands have all ended by now, and each request keeps a session idle. */
+static void
+refresh_endpoint(const PgfJob *job)
+{
+	if (!job->company->has_refreshed)
+		pgf_refresh_endpoint(job->table->server);
+	job->company->has_refreshed = true;
+}
+
+static void
+verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
+{
+	History history = {.mark = mark_of(job),
+					   .operation =
+						   job->action == &pgf_purge_action ? "REORG" : "OPTIMIZE"};
+	int64 claimed = -1;
+	int64 version;
+	PgfTableLog *log;
+
+	if (pgf_options_read(job->options).then_vacuum)
+		verdict->next = list_make1(pgf_vacuum_after(job));
+
+	/* First, if Spark vouches for a change, since reading the log may fail. */
+	pgf_json_int64(pgf_json_member(result, "files_removed"), &claimed);
+	if (claimed > 0 || (claimed < 0 && job->before == NULL))
+		refresh_endpoint(job);
+
+	if (!pgf_json_int64(pgf_json_member(job->before, "version"), &version))
+	{
+		verdict->detail = "the log could not be read";
+		if (claimed >= 0)
+			verdict->detail = psprintf("%s; Spark says that it rewrote %s",
+									   verdict->detail, pgf_counted(claimed, "file"));
+		return;
+	}
+
+	log = pgf_subject_after(job, verdict);
+	pgf_table_log_actions(log, version + 1, log->log->latest_version,
+						  PGF_ACTION_ADD | PGF_ACTION_REMOVE | PGF_ACTION_COMMIT_INFO,
+						  0, note_action, &history);
+	end_commit(&history);
+	pgf_verify_rows(job, log, judge(job, &history, claimed, verdict), verdict);
+	if (claimed <= 0 && verdict->outcome != PGF_OUTCOME_NO_EFFECT)
+		refresh_endpoint(job);
+}
+
+const PgfAction pgf_optimize_action = {"optimize", prepare, verify};
+const PgfAction pgf_purge_action = {"purge", prepare, verify};

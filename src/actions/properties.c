@@ -1,0 +1,140 @@
+/*
+ * properties.c
+ *	  The action "set_properties".
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+
+#include "actions/properties.h"
+#include "delta/snapshot/retention.h"
+#include "fabric/rest/rest.h"
+#include "jobs/action.h"
+#include "pg/json_writer.h"
+#include "pg/quote.h"
+#include "pg/text.h"
+#include "table/inventory.h"
+#include "table/obstacle.h"
+#include "table/period.h"
+#include "table/spark.h"
+#include "vacuum/holds.h"
+
+typedef char *(*Quote)(const char *text);
+
+/* "name = value, ...", of all properties, or of those that a log does not have. */
+static char *
+list_properties(const PgfJson *options, PgfTableLog *lacking, Quote quote)
+{
+	const PgfJson *properties = pgf_json_member(options, "properties");
+	const void *cursor = NULL;
+	const char *name;
+	const PgfJson *value;
+	StringInfoData text;
+
+	initStringInfo(&text);
+	while (pgf_json_next(properties, &cursor, &name, &value))
+	{
+		const char *actual =
+			lacking ? pgf_delta_property(&pgf_table_log_snapshot(lacking)->metadata,
+										 pgf_to_utf8(name))
+					: NULL;
+
+		if (actual == NULL || strcmp(actual, pgf_to_utf8(pgf_json_string(value))) != 0)
+			appendStringInfo(&text, "%s%s = %s", text.len > 0 ? ", " : "", quote(name),
+							 quote(pgf_json_string(value)));
+	}
+	return text.data;
+}
+
+int64
+pgf_period_to_set(const PgfJson *options, const char *name)
+{
+	const char *value =
+		pgf_json_member_string(pgf_json_member(options, "properties"), name);
+	int64_t period_ms;
+
+	return value && pgf_delta_parse_duration(value, &period_ms) ? period_ms : -1;
+}
+
+static void
+check_not_lowered(PgfTableLog *log, Oid role, const PgfJson *options, const char *name,
+				  int64 (*current)(PgfTableLog *))
+{
+	int64 wanted_ms = pgf_period_to_set(options, name);
+
+	if (wanted_ms >= 0 && wanted_ms < current(log))
+		pgf_require_force("lower the retention of", log->table, role,
+						  pgf_json_is_true(pgf_json_member(options, "force")),
+						  psprintf("%s would go from %s to %s", name,
+								   pgf_format_period(current(log)),
+								   pgf_format_period(wanted_ms)));
+}
+
+/* Repeated before the job runs, since another may have raised a retention meanwhile. */
+static void
+check(PgfTableLog *log, Oid role, const PgfJson *options)
+{
+	pgf_refuse_maintenance(log->table, pgf_never_maintain(log));
+	check_not_lowered(log, role, options, PGF_FILE_RETENTION_KEY, pgf_file_retention);
+	check_not_lowered(log, role, options, PGF_LOG_RETENTION_KEY, pgf_log_retention);
+}
+
+PgfRequest
+pgf_properties_request(PgfTableLog *log, Oid role, const char *const *settings,
+					   bool force)
+{
+	PgfJsonWriter properties = {0};
+	PgfJsonWriter writer = {0};
+	const char *json;
+	const PgfJson *options;
+
+	for (int i = 0; settings[i] != NULL; i += 2)
+		pgf_write_text(&properties, settings[i], settings[i + 1]);
+	pgf_write_json(&writer, "properties", pgf_written_object(&properties));
+	pgf_write_json(&writer, "force", force ? "true" : NULL);
+	json = pgf_written_object(&writer);
+
+	options = pgf_parse_json(json, strlen(json), "the properties");
+	check(log, role, options);
+	return (PgfRequest){log->table, &pgf_set_properties_action, json,
+						psprintf("set %s", list_properties(options, NULL, pstrdup)),
+						role};
+}
+
+static char *
+describe_version(PgfTableLog *log)
+{
+	return psprintf("{\"version\": " INT64_FORMAT "}",
+					(int64) log->log->latest_version);
+}
+
+static void
+prepare(const PgfJob *job, PgfCommand *command)
+{
+	PgfTableLog *log = pgf_table_log_open(job->table);
+	const char *changes = list_properties(job->options, log, pgf_spark_literal);
+
+	check(log, job->role, job->options);
+	if (changes[0] == '\0')
+		command->needless = "the table has these properties already";
+	command->script = pgf_spark_sql(psprintf("ALTER TABLE %s SET TBLPROPERTIES (%s)",
+											 pgf_spark_table(job->table), changes));
+	command->before = describe_version(log);
+}
+
+static void
+verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
+{
+	PgfTableLog *log = pgf_table_log_open(job->table);
+	const char *missing = list_properties(job->options, log, pstrdup);
+
+	verdict->outcome = missing[0] ? PGF_OUTCOME_NO_EFFECT : PGF_OUTCOME_IMPROVED;
+	verdict->detail = missing[0]
+						  ? psprintf("the log does not show %s", missing)
+						  : psprintf("the log shows %s",
+									 list_properties(job->options, NULL, pstrdup));
+	verdict->after = describe_version(log);
+	pgf_refresh_holds(log);
+}
+
+const PgfAction pgf_set_properties_action = {"set_properties", prepare, verify};

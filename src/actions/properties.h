@@ -1,0 +1,25 @@
+/*
+ * properties.h
+ *	  The action "set_properties": ALTER TABLE ... SET TBLPROPERTIES.
+ *
+ * A job's options are {"properties": {name: value}}, all of them strings, and "force":
+ * true if an admin allowed a retention to be lowered.
+ */
+#ifndef PGF_PROPERTIES_H
+#define PGF_PROPERTIES_H
+
+#include "jobs/job.h"
+#include "table/table_log.h"
+
+/*
+ * A request for pgf_enqueue(), with a reason.  "settings" is a name, its value, the
+ * next name and so on, ending with NULL.  Refuses a table that is not ours to maintain,
+ * and a lower retention without force.  The result is palloc'd.  Can throw.
+ */
+extern PgfRequest pgf_properties_request(PgfTableLog *log, Oid role,
+										 const char *const *settings, bool force);
+
+/* The period in milliseconds that any job's options give a property, or -1. */
+extern int64 pgf_period_to_set(const PgfJson *options, const char *name);
+
+#endif

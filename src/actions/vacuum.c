@@ -1,0 +1,311 @@
+/*
+ * vacuum.c
+ *	  The action "vacuum": the one command that destroys data.
+ */
+#include "postgres.h"
+
+#include "delta/snapshot/retention.h"
+#include "engines/vacuum_script.h"
+#include "fabric/rest/rest.h"
+#include "jobs/engine.h"
+#include "pg/json_writer.h"
+#include "pg/text.h"
+#include "pg/wait.h"
+#include "planner/rewrite_plan.h"
+#include "table/inventory.h"
+#include "table/period.h"
+#include "vacuum/clone_sources.h"
+#include "vacuum/holds.h"
+#include "vacuum/lost_files.h"
+#include "vacuum/raises.h"
+#include "vacuum/vacuum_lapse.h"
+
+/* Writes in progress have no commit yet, and only their age protects their files. */
+#define SHORTEST_SAFE_RETENTION_MS (7 * PGF_DAY_MS)
+
+#define HOLD_POLL_MS 1000
+
+/* How far Spark's clock may be behind ours. */
+#define CLOCK_SKEW_MS (5 * INT64CONST(60000))
+
+static char *
+write_options(const PgfVacuumOptions *options)
+{
+	PgfJsonWriter json = {0};
+
+	pgf_write_count(&json, "retain_hours",
+					options->has_retain ? options->retain_hours : -1);
+	pgf_write_text(&json, "mode", options->lite ? "lite" : NULL);
+	pgf_write_text(&json, "inventory", options->inventory);
+	pgf_write_text(&json, "path_like", options->path_like);
+	pgf_write_json(&json, "force", options->force ? "true" : NULL);
+	return pgf_written_object(&json);
+}
+
+PgfVacuumOptions
+pgf_vacuum_options(const PgfJob *job)
+{
+	const PgfJson *json = job->options;
+	PgfVacuumOptions options = {.lite = pgf_json_member(json, "mode") != NULL,
+								.inventory = pgf_json_member_string(json, "inventory"),
+								.path_like = pgf_json_member_string(json, "path_like"),
+								.force =
+									pgf_json_is_true(pgf_json_member(json, "force"))};
+
+	options.has_retain =
+		pgf_json_int64(pgf_json_member(json, "retain_hours"), &options.retain_hours);
+	return options;
+}
+
+static void
+check_retention(const PgfVacuum *vacuum, Oid role)
+{
+	int64 least_ms = Max(vacuum->table_retention_ms, SHORTEST_SAFE_RETENTION_MS);
+
+	if (vacuum->retention_ms < least_ms)
+		pgf_require_force("vacuum", vacuum->table, role, vacuum->options.force,
+						  psprintf("a retention of %s is shorter than %s%s",
+								   pgf_format_period(vacuum->retention_ms),
+								   least_ms == vacuum->table_retention_ms
+									   ? "the table's own "
+									   : "the safe minimum of ",
+								   pgf_format_period(least_ms)));
+}
+
+/* Only our own statement can make Spark obey RETAIN, or stop if a proof lapses. */
+static void
+require_livy(const PgfTable *table, const PgfEngine *engine, const char *what)
+{
+	if (engine != &pgf_livy_engine)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("engine \"%s\" cannot vacuum table \"%s\" %s", engine->name,
+					   table->label, what),
+				errhint("Engine \"%s\" can. Set it as the server's option engine.",
+						pgf_livy_engine.name));
+}
+
+static PgfVacuum *
+checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
+			   const PgfJob *job)
+{
+	const PgfEngine *engine = job ? job->engine : pgf_engine(table->server->engine);
+	PgfTableLog *log = pgf_table_log_open(table);
+	PgfVacuum *vacuum;
+
+	pgf_refuse_maintenance(table, pgf_never_maintain(log));
+	vacuum = pgf_vacuum_open(log, options);
+	if (options->has_retain)
+		require_livy(table, engine, "with retain");
+	check_retention(vacuum, role);
+
+	pgf_vacuum_prove(vacuum, job);
+	pgf_refuse("vacuum", table, pgf_vacuum_obstacles(vacuum, role));
+	if (vacuum->is_held)
+		require_livy(table, engine, "while it has holds or shallow clones");
+	return vacuum;
+}
+
+static const char *
+format_amount(int64 files, int64 bytes)
+{
+	return files > 0 && bytes >= 0 ? psprintf("%s (%s)", pgf_counted(files, "file"),
+											  pgf_format_bytes(bytes))
+								   : pgf_counted(files, "file");
+}
+
+/* A remark on what the engine could not rule out, or nothing. */
+static const char *
+describe_early(int64 early_ms)
+{
+	return early_ms > 0 ? psprintf("; this engine may take a file up to %s early",
+								   pgf_format_period((early_ms + 999) / 1000 * 1000))
+						: "";
+}
+
+PgfVacuumProposal
+pgf_propose_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options)
+{
+	const PgfVacuum *vacuum = checked_vacuum(table, role, options, NULL);
+	PgfVacuumProposal proposal = {
+		{table, &pgf_vacuum_action, write_options(options), .role = role}};
+
+	proposal.files = pgf_vacuum_total(vacuum, &proposal.bytes);
+	proposal.request.reason =
+		psprintf("%s%s past a retention of %s%s", options->inventory ? "at most " : "",
+				 format_amount(proposal.files, proposal.bytes),
+				 pgf_format_period(vacuum->retention_ms),
+				 describe_early(vacuum->timing.early_ms));
+	return proposal;
+}
+
+PgfRequest *
+pgf_vacuum_after(const PgfJob *job)
+{
+	PgfRequest *request = palloc(sizeof(PgfRequest));
+
+	*request = (PgfRequest){job->table, &pgf_vacuum_action,
+							.reason = psprintf("follows job " INT64_FORMAT, job->id),
+							.role = job->role, .conditional = true};
+	return request;
+}
+
+static PgfJsonWriter
+describe_storage(int64 version, const PgfStoredTotal *total)
+{
+	PgfJsonWriter json = {0};
+
+	pgf_write_count(&json, "version", version);
+	pgf_write_count(&json, "files", total->files);
+	pgf_write_count(&json, "bytes", total->bytes);
+	pgf_write_count(&json, "newest_ms", total->newest_ms);
+	return json;
+}
+
+/* What the engines and the later steps of a job need to know of its proof. */
+static char *
+describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
+{
+	PgfJsonWriter json =
+		describe_storage(vacuum->log->snapshot->version, &vacuum->survey->stored);
+
+	pgf_write_text(&json, "table_id", pgf_delta_id(vacuum->log));
+	pgf_write_count(&json, "table_retention_ms", vacuum->table_retention_ms);
+	pgf_write_count(&json, "retention_ms", vacuum->retention_ms);
+	pgf_write_count(&json, "cutoff_ms", vacuum->survey->plan.cutoff_ms);
+	pgf_write_count(&json, "clone_holds", clone_holds);
+	pgf_write_count(&json, "raises", raises);
+	pgf_write_json(&json, "has_no_clones", vacuum->has_clones ? NULL : "true");
+	pgf_write_count(&json, "early_ms", vacuum->timing.early_ms);
+	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
+	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
+	pgf_write_count(&json, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
+	pgf_write_json(&json, "exposures", pgf_exposures_json(vacuum->survey, false));
+	return pgf_written_object(&json);
+}
+
+static void
+prepare(const PgfJob *job, PgfCommand *command)
+{
+	PgfVacuumOptions options = pgf_vacuum_options(job);
+	int64 clone_holds = pgf_clone_holds_stamp();
+	int64 raises = pgf_raises_stamp();
+	const PgfVacuum *vacuum;
+	const char *raise;
+	int64 bytes;
+
+	if (pgf_clone_is_being_held())
+	{
+		command->wait_ms = HOLD_POLL_MS;
+		command->waiting_for = "waiting for a transaction that holds a shallow clone";
+		return;
+	}
+
+	vacuum = checked_vacuum(job->table, job->role, &options, job);
+	pgf_refresh_holds(vacuum->log);
+	if (job->conditional && pgf_vacuum_total(vacuum, &bytes) == 0)
+	{
+		command->needless = psprintf("no file is past the retention of %s",
+									 pgf_format_period(vacuum->retention_ms));
+		return;
+	}
+
+	raise = pgf_wanted_raise(job, vacuum->table_retention_ms);
+	if (raise != NULL)
+		pgf_refuse(
+			"vacuum", job->table,
+			pgf_add_obstacle(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
+							 "Vacuum again once the retention is as you want it."));
+
+	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
+	command->waiting_for = "waiting for a version to leave the retention window";
+	command->script = pgf_vacuum_script(vacuum);
+	command->before = describe_proof(vacuum, clone_holds, raises);
+}
+
+/* A hold on a clone, or a raise of its retention, does not lock this table. */
+static bool
+is_still_safe(const PgfCommand *command)
+{
+	const PgfJob proved = {.before = pgf_json_if_valid(command->before)};
+
+	return !pgf_clone_is_being_held() &&
+		   pgf_clone_holds_stamp() == pgf_figure_before(&proved, "clone_holds") &&
+		   pgf_raises_stamp() == pgf_figure_before(&proved, "raises");
+}
+
+static const char *
+remark(const char *introduction, const char *cause)
+{
+	return cause ? psprintf("; %s, since %s", introduction, cause) : "";
+}
+
+static bool
+recount(const PgfTableLog *log, void *total, PgfReadError *error)
+{
+	return pgf_vacuum_recount(log->snapshot, total, error);
+}
+
+/*
+ * Spark passes over a file that it fails to delete.  Only a full vacuum is sure to take
+ * all that is due, and only if the retention is still the one that it was proved for.
+ */
+static void
+judge_progress(const PgfJob *job, const PgfVacuum *now, PgfVerdict *verdict)
+{
+	PgfVacuumOptions options = pgf_vacuum_options(job);
+	int64 bytes;
+	int64 files;
+
+	if (options.lite || options.inventory != NULL ||
+		now->table_retention_ms != pgf_figure_before(job, "table_retention_ms"))
+		return;
+	files = pgf_vacuum_total(now, &bytes);
+	verdict->is_complete = files == 0;
+	if (files > 0)
+		verdict->unfinished = psprintf("the vacuum stopped halfway, and left %s past "
+									   "the retention. Vacuum again.",
+									   format_amount(files, bytes));
+}
+
+/*
+ * Spark's own figures count folders, and files that LITE finds gone.  So we count the
+ * old files in storage again, a set to which no writer can have added.
+ */
+static void
+verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
+{
+	PgfTableLog *log = pgf_table_log_open(job->table);
+	PgfVacuum *now = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
+	PgfStoredTotal left = {.newest_ms = pgf_figure_before(job, "newest_ms")};
+	const char *fallback = pgf_readable(pgf_json_member_string(result, "fallback"));
+	PgfJsonWriter after;
+	int64 files;
+
+	pgf_table_log_run(log, recount, &left);
+	files = Max(pgf_figure_before(job, "files") - left.files, 0);
+	verdict->outcome = files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
+	verdict->detail = psprintf(
+		"deleted %s%s%s%s",
+		format_amount(files, pgf_figure_before(job, "bytes") - left.bytes),
+		describe_early(files > 0 ? pgf_figure_before(job, "early_ms") : 0),
+		remark("fell back to a full vacuum", fallback),
+		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
+
+	/* With the proof's cutoff again, the survey's files are those that should be gone.
+	 */
+	now->retention_ms =
+		pgf_epoch_ms() - pgf_figure_before(job, "cutoff_ms") + CLOCK_SKEW_MS;
+	pgf_vacuum_prove(now, NULL);
+	if (files > 0)
+		judge_progress(job, now, verdict);
+	verdict->failure = pgf_lost_files(
+		now, job->role, pgf_json_member(job->before, "has_no_clones") == NULL);
+
+	after = describe_storage(log->snapshot->version, &left);
+	pgf_write_bool(&after, "is_checked", true);
+	pgf_write_text(&after, "lost", verdict->failure);
+	verdict->after = pgf_written_object(&after);
+}
+
+const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, pgf_vacuum_must_stop,
+									 is_still_safe};

@@ -1,0 +1,51 @@
+/*
+ * vacuum.h
+ *	  The action "vacuum".  docs/vacuum.md has the rules that it keeps.
+ *
+ * A job's options, each absent unless it was asked for:
+ *
+ *	 "retain_hours"	 a whole number, no more than the table's own retention
+ *	 "mode"			 "lite"
+ *	 "inventory"	 the abfss:// location of a Delta table that lists the files
+ *	 "path_like"	 a LIKE pattern for that inventory's paths
+ *	 "force"		 true, if an admin allowed a short retention
+ *
+ * PgfCommand.before also has "retention_ms", the window that was proved safe;
+ * "table_id", from the log; and "exposures", "allowance_ms" and "longest_wait_ms", as
+ * in vacuum_timing.h.  Only Livy may have retain_hours or a table with holds.
+ *
+ * Results are palloc'd.  Everything can throw, and needs no transaction.
+ */
+#ifndef PGF_VACUUM_H
+#define PGF_VACUUM_H
+
+#include "jobs/job.h"
+
+/* All zeros is a full vacuum at the table's own retention. */
+typedef struct PgfVacuumOptions
+{
+	bool has_retain;
+	int64 retain_hours;
+	bool lite;
+	const char *inventory;
+	const char *path_like;
+	bool force;
+} PgfVacuumOptions;
+
+typedef struct PgfVacuumProposal
+{
+	PgfRequest request; /* for pgf_enqueue(), with a reason */
+	int64 files;		/* what would go now, at most */
+	int64 bytes;		/* -1 if the log does not say */
+} PgfVacuumProposal;
+
+extern PgfVacuumOptions pgf_vacuum_options(const PgfJob *job);
+
+/* Applies every rule, and raises the first that refuses.  The runner does so again. */
+extern PgfVacuumProposal pgf_propose_vacuum(const PgfTable *table, Oid role,
+											const PgfVacuumOptions *options);
+
+/* For PgfVerdict.next: a full vacuum after this job, if it has anything to delete. */
+extern PgfRequest *pgf_vacuum_after(const PgfJob *job);
+
+#endif

@@ -1,0 +1,92 @@
+/*
+ * acting.c
+ *	  What all functions that queue a job have in common.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "api/common/acting.h"
+#include "api/common/rows.h"
+#include "pg/try.h"
+
+typedef struct Lookup
+{
+	const char *text;
+	PgfTable *table;
+} Lookup;
+
+static void
+look_in_onelake(void *argument)
+{
+	static const PgfSource onelake = PGF_SOURCE_DELTA_LOG;
+	Lookup *lookup = argument;
+
+	lookup->table = pgf_resolve_table(lookup->text, &onelake);
+}
+
+PgfTable *
+pgf_resolve_lakehouse_table(const char *text)
+{
+	Lookup lookup = {text};
+	ErrorData *error;
+
+	if (pgf_is_folder_name(text))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot maintain folder \"%s\"", text),
+			errdetail("Folders can only be read, since Fabric's Spark does the work."),
+			errhint("Name a table of a lakehouse."));
+
+	if ((error = pgf_try(look_in_onelake, &lookup)) == NULL)
+		return lookup.table;
+	if (error->sqlerrcode == ERRCODE_UNDEFINED_TABLE)
+		ReThrowError(error);
+
+	/* A tenant may keep us out of OneLake, and the SQL endpoint knows tables too. */
+	return pgf_resolve_table(text, NULL);
+}
+
+PgfTable *
+pgf_table_to_act_on(FunctionCallInfo fcinfo)
+{
+	pgf_prevent_if_read_only(fcinfo);
+	return pgf_resolve_lakehouse_table(pgf_required_text(fcinfo, 0, "table_name"));
+}
+
+void
+pgf_prevent_if_read_only(FunctionCallInfo fcinfo)
+{
+	PreventCommandIfReadOnly(psprintf("%s()", get_func_name(fcinfo->flinfo->fn_oid)));
+}
+
+Datum
+pgf_return_decision(FunctionCallInfo fcinfo, const char *decision, const char *reason,
+					int64 job_id)
+{
+	PgfRows *rows = pgf_rows_begin(fcinfo);
+
+	pgf_put_text(rows, decision);
+	pgf_put_text(rows, reason);
+	pgf_put_count(rows, job_id);
+	return (Datum) 0;
+}
+
+Datum
+pgf_return_queued(FunctionCallInfo fcinfo, PgfRequest request)
+{
+	PgfTicket ticket;
+
+	request.role = GetUserId();
+	ticket = pgf_enqueue(&request);
+	return pgf_return_decision(fcinfo, ticket.is_new ? "queued" : "already_queued",
+							   request.reason, ticket.job_id);
+}
+
+bool
+pgf_has_role(const char *role_name)
+{
+	return has_privs_of_role(GetUserId(), get_role_oid(role_name, false));
+}

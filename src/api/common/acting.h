@@ -1,0 +1,31 @@
+/*
+ * acting.h
+ *	  What all functions that queue a job have in common.  Everything can throw.
+ */
+#ifndef PGF_ACTING_H
+#define PGF_ACTING_H
+
+#include "jobs/job.h"
+
+extern void pgf_prevent_if_read_only(FunctionCallInfo fcinfo);
+
+/* Resolves a name by OneLake's spelling if it can, and refuses a folder. */
+extern PgfTable *pgf_resolve_lakehouse_table(const char *text);
+
+/*
+ * Resolves the first argument, table_name.  Refuses a read-only transaction before any
+ * network traffic, and then a folder.
+ */
+extern PgfTable *pgf_table_to_act_on(FunctionCallInfo fcinfo);
+
+/* Returns the row (decision, reason, job_id).  A negative id is null. */
+extern Datum pgf_return_decision(FunctionCallInfo fcinfo, const char *decision,
+								 const char *reason, int64 job_id);
+
+/* Queues the request as the current user, and returns "queued" or "already_queued". */
+extern Datum pgf_return_queued(FunctionCallInfo fcinfo, PgfRequest request);
+
+/* Is the current user a member of fabric_maintainer, or of fabric_admin? */
+extern bool pgf_has_role(const char *role_name);
+
+#endif

@@ -1,0 +1,338 @@
+/*
+ * doctor.c
+ *	  fabric.doctor(): each step of reaching a lakehouse, tried afresh.
+ *
+ * A step makes the call that real work makes, so its error and hint are the diagnosis.
+ * One whose need was not met is not tried, and thus a fault is reported once.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+
+#include "api/common/rows.h"
+#include "fabric/endpoint/sql_endpoint.h"
+#include "fabric/onelake/onelake.h"
+#include "fabric/rest/discovery.h"
+#include "fabric/rest/rest.h"
+#include "pg/store.h"
+#include "pg/text.h"
+#include "pg/try.h"
+
+typedef enum Verdict
+{
+	PASSED,
+	FAILED,
+	NOT_TRIED
+} Verdict;
+
+typedef struct Doctor
+{
+	PgfRows *rows;
+	Oid server_oid;
+	PgfServer *server;
+	List *endpoint_tables;
+
+	/* The current step's subject, and what it found if it passed. */
+	PgfHttpRequest *probe;
+	PgfAudience audience;
+	const char *finding;
+} Doctor;
+
+/* NULL if a step passed; else why those that need it cannot be tried. */
+typedef const char *Obstacle;
+
+enum
+{
+	ENTRA_HOST,
+	API_HOST,
+	ONELAKE_HOST,
+	HOST_COUNT
+};
+
+static const char *const host_names[HOST_COUNT] = {"Entra", "API", "OneLake"};
+static const char *const token_names[PGF_AUDIENCE_COUNT] = {"API", "SQL", "OneLake"};
+
+PG_FUNCTION_INFO_V1(pgf_sql_doctor);
+
+static Obstacle
+either(Obstacle first, Obstacle second)
+{
+	return first ? first : second;
+}
+
+static Obstacle
+report(Doctor *doctor, const char *step, Verdict verdict, const char *detail,
+	   const char *fix)
+{
+	pgf_put_text(doctor->rows, step);
+	if (verdict == NOT_TRIED)
+		pgf_put_null(doctor->rows);
+	else
+		pgf_put_bool(doctor->rows, verdict == PASSED);
+	pgf_put_text(doctor->rows,
+				 verdict == NOT_TRIED ? psprintf("not tried: %s", detail) : detail);
+	pgf_put_text(doctor->rows, fix);
+
+	if (verdict == FAILED)
+		return psprintf("step \"%s\" failed", step);
+	return verdict == NOT_TRIED ? detail : NULL;
+}
+
+static Obstacle
+attempt(Doctor *doctor, const char *step, Obstacle obstacle, void (*try)(void *))
+{
+	const ErrorData *error;
+
+	if (obstacle != NULL)
+		return report(doctor, step, NOT_TRIED, obstacle, NULL);
+	if ((error = pgf_try(try, doctor)) == NULL)
+		return report(doctor, step, PASSED, doctor->finding, NULL);
+	return report(doctor, step, FAILED,
+				  error->detail ? psprintf("%s. %s", error->message, error->detail)
+								: error->message,
+				  error->hint);
+}
+
+static void
+try_mapping(void *argument)
+{
+	Doctor *doctor = argument;
+
+	doctor->server = pgf_server_load(doctor->server_oid, GetUserId());
+	pgf_server_start_afresh(doctor->server);
+	doctor->finding =
+		psprintf("role \"%s\" signs in with %s", GetUserNameFromId(GetUserId(), false),
+				 pgf_identity_name(doctor->server));
+}
+
+static const char *
+host_of(const PgfHttpRequest *probe)
+{
+	const char *host = probe->url + strlen("https://");
+
+	return pnstrdup(host, strcspn(host, "/"));
+}
+
+/* One request to each host at once, with no token and on a new connection. */
+static PgfHttpRequest *
+probe_hosts(const PgfServer *server, int first)
+{
+	const char *urls[] = {server->authority_url, server->api_url, server->onelake_url};
+	PgfHttpRequest *probes = palloc(HOST_COUNT * sizeof(PgfHttpRequest));
+	PgfRoute *route = palloc(sizeof(PgfRoute));
+
+	*route = server->route;
+	route->retry_timeout_ms = 0;
+	for (int i = first; i < HOST_COUNT; i++)
+	{
+		probes[i] = (PgfHttpRequest){
+			.route = route, .method = "HEAD", .url = urls[i], .at_most_once = true};
+		pgf_release_with_context(pgf_http_release, &probes[i]);
+	}
+	pgf_http_perform(probes + first, HOST_COUNT - first);
+	return probes;
+}
+
+static void
+try_name(void *argument)
+{
+	Doctor *doctor = argument;
+	const char *proxy = doctor->server->route.proxy;
+
+	if (doctor->probe->is_unresolved)
+		ereport(ERROR, errcode(PGF_ERRCODE_UNREACHABLE),
+				errmsg("%s", pgf_readable(doctor->probe->problem)),
+				errhint("Check the name in the server's options, and the database "
+						"host's DNS. If only a proxy can look names up, set the server "
+						"option proxy."));
+	doctor->finding = proxy ? psprintf("found the proxy %s, which looks up %s", proxy,
+									   host_of(doctor->probe))
+							: psprintf("found %s", host_of(doctor->probe));
+}
+
+/* Any status will do, as the request has no token. */
+static void
+try_tls(void *argument)
+{
+	Doctor *doctor = argument;
+	const char *ca_file = doctor->server->route.ca_file;
+
+	if (doctor->probe->outcome != PGF_HTTP_ANSWERED)
+		pgf_request_failed(doctor->server, PGF_AUDIENCE_FABRIC, doctor->probe,
+						   "connect");
+	doctor->finding =
+		psprintf("%s answered, and %s vouches for it", host_of(doctor->probe),
+				 ca_file ? "ca_file" : "one of the system's roots");
+}
+
+static void
+check_hosts(Doctor *doctor, Obstacle mapping, Obstacle *hosts)
+{
+	bool calls_entra = mapping == NULL && pgf_identity_calls_entra(doctor->server);
+	int first = calls_entra ? ENTRA_HOST : API_HOST;
+	PgfHttpRequest *probes = mapping ? NULL : probe_hosts(doctor->server, first);
+
+	for (int i = 0; i < HOST_COUNT; i++)
+	{
+		Obstacle unused = i < first ? "this identity gets its tokens elsewhere" : NULL;
+		Obstacle name;
+		Obstacle tls;
+
+		doctor->probe = probes ? &probes[i] : NULL;
+		name = attempt(doctor, psprintf("%s name resolution", host_names[i]),
+					   either(mapping, unused), try_name);
+		tls = attempt(doctor, psprintf("%s TLS", host_names[i]), name, try_tls);
+		hosts[i] = unused ? mapping : tls;
+	}
+}
+
+static void
+try_token(void *argument)
+{
+	Doctor *doctor = argument;
+
+	pgf_token(doctor->server, doctor->audience);
+	doctor->finding =
+		psprintf("got a token for %s", pgf_audiences[doctor->audience].resource);
+}
+
+static void
+try_workspace(void *argument)
+{
+	Doctor *doctor = argument;
+	const PgfLakehouse *lakehouse = pgf_lakehouse(doctor->server);
+
+	doctor->finding = psprintf("found lakehouse \"%s\", %s schemas", lakehouse->name,
+							   lakehouse->has_schemas ? "with" : "without");
+}
+
+static const char *
+count_of(const List *items, const char *noun)
+{
+	return psprintf("%s %s%s", pgf_format_count(list_length(items)), noun,
+					list_length(items) == 1 ? "" : "s");
+}
+
+static void
+try_login(void *argument)
+{
+	Doctor *doctor = argument;
+	PgfSqlAddress address = pgf_sql_address(doctor->server);
+
+	doctor->endpoint_tables = pgf_endpoint_tables(doctor->server);
+	doctor->finding = psprintf("%s:%d lists %s", address.host, address.port,
+							   count_of(doctor->endpoint_tables, "table"));
+}
+
+static void
+try_procedure(void *argument)
+{
+	Doctor *doctor = argument;
+	const PgfTable *table = linitial(doctor->endpoint_tables);
+	PgfEndpointHealth health;
+
+	if (!pgf_endpoint_health(table, NULL, &health))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("the SQL endpoint lacks sys.sp_get_table_health_metrics"),
+				errdetail("Each table's log answers instead."),
+				errhint("Set the server option health_source to delta_log, which "
+						"saves asking the endpoint first."));
+	doctor->finding = psprintf("answered for table \"%s\"", table->label);
+}
+
+static void
+try_onelake(void *argument)
+{
+	Doctor *doctor = argument;
+
+	doctor->finding = psprintf(
+		"lists %s", count_of(pgf_onelake_tables(doctor->server), "table folder"));
+}
+
+static void
+check_lakehouse(Doctor *doctor)
+{
+	Obstacle mapping = attempt(doctor, "user mapping", NULL, try_mapping);
+	bool needs_sql =
+		mapping || doctor->server->health_source == PGF_SOURCE_SQL_ENDPOINT;
+	Obstacle no_sql = needs_sql ? NULL : "the server's health_source is delta_log";
+	Obstacle hosts[HOST_COUNT];
+	Obstacle tokens[PGF_AUDIENCE_COUNT];
+	Obstacle workspace;
+	Obstacle login;
+
+	check_hosts(doctor, mapping, hosts);
+	for (int i = 0; i < PGF_AUDIENCE_COUNT; i++)
+	{
+		doctor->audience = i;
+		tokens[i] =
+			attempt(doctor, psprintf("%s token", token_names[i]),
+					either(i == PGF_AUDIENCE_SQL ? no_sql : NULL, hosts[ENTRA_HOST]),
+					try_token);
+	}
+
+	workspace =
+		attempt(doctor, "workspace access",
+				either(hosts[API_HOST], tokens[PGF_AUDIENCE_FABRIC]), try_workspace);
+	login = tokens[PGF_AUDIENCE_SQL];
+	if (login == NULL && !pgf_sql_address_is_given(doctor->server))
+		login = workspace;
+	login = attempt(doctor, "SQL login", login, try_login);
+	attempt(
+		doctor, "health procedure",
+		either(login, doctor->endpoint_tables ? NULL : "there is no table to check"),
+		try_procedure);
+	attempt(
+		doctor, "OneLake access",
+		either(either(hosts[ONELAKE_HOST], tokens[PGF_AUDIENCE_STORAGE]), workspace),
+		try_onelake);
+}
+
+static void
+check_worker(Doctor *doctor, const PgfRecord *worker)
+{
+	const char *step = pgf_field(worker, "worker");
+	const char *status = pgf_field(worker, "status");
+	const char *paused = pgf_field(worker, "paused");
+	const char *last_seen = pgf_field(worker, "seen_at");
+	const char *start = psprintf(
+		"%sSELECT fabric.run_due() starts it. To start it with the server, put "
+		"pg_fabric in shared_preload_libraries and this database in fabric.databases. "
+		"It needs one of max_worker_processes.",
+		RecoveryInProgress() ? "On the primary, " : "");
+
+	if (strcmp(status, "not_started") == 0)
+		report(doctor, step, NOT_TRIED, "no job or policy has started it yet", start);
+	else if (strcmp(status, "dead") == 0)
+		report(doctor, step, FAILED,
+			   psprintf("it is not running, and was last seen at %s", last_seen),
+			   start);
+	else if (strcmp(status, "stuck") == 0)
+		report(doctor, step, FAILED,
+			   psprintf("it has not taken a turn since %s", last_seen),
+			   "See the server's log and pg_stat_activity. After pg_terminate_backend, "
+			   "a new worker carries on.");
+	else if (paused != NULL)
+		report(doctor, step, FAILED, psprintf("it runs, but is paused: %s", paused),
+			   "A member of fabric_admin can call fabric.resume().");
+	else
+		report(doctor, step, PASSED,
+			   RecoveryInProgress() ? "it runs on the primary" : "it runs", NULL);
+}
+
+Datum
+pgf_sql_doctor(PG_FUNCTION_ARGS)
+{
+	Doctor doctor = {.server_oid = pgf_server_oid(pgf_optional_text(fcinfo, 0)),
+					 .rows = pgf_rows_begin(fcinfo)};
+	List *workers;
+	ListCell *cell;
+
+	check_lakehouse(&doctor);
+
+	workers = pgf_store("SELECT * FROM fabric.worker_status ORDER BY worker");
+	foreach (cell, workers)
+		check_worker(&doctor, lfirst(cell));
+	return (Datum) 0;
+}

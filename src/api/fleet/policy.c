@@ -1,0 +1,323 @@
+/*
+ * policy.c
+ *	  set_policy, reset_policy and drop_policy, and what the SQL of policies needs from
+ *C.
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+
+#include "api/common/acting.h"
+#include "api/common/rows.h"
+#include "fabric/onelake/onelake.h"
+#include "fabric/rest/discovery.h"
+#include "fabric/server/options.h"
+#include "jobs/worker.h"
+#include "pg/json_writer.h"
+#include "pg/match.h"
+#include "pg/quote.h"
+#include "pg/text.h"
+#include "table/listing.h"
+#include "table/pattern.h"
+
+PG_FUNCTION_INFO_V1(pgf_sql_set_policy);
+PG_FUNCTION_INFO_V1(pgf_sql_reset_policy);
+PG_FUNCTION_INFO_V1(pgf_sql_drop_policy);
+PG_FUNCTION_INFO_V1(pgf_sql_read_pattern);
+PG_FUNCTION_INFO_V1(pgf_sql_name_part);
+
+static List *
+column_of(List *records, const char *column)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach (cell, records)
+		values = lappend(values, unconstify(char *, pgf_field(lfirst(cell), column)));
+	return values;
+}
+
+/*
+ * Gives a literal part the lakehouse's spelling, among the tables that the other part
+ * fits.
+ */
+static void
+respell(const char *tables, const char *kind, const char *column, PgfPatternPart *part,
+		const char *other_column, PgfPatternPart other)
+{
+	List *names;
+	int position;
+
+	if (part->is_wild)
+		return;
+	names = column_of(
+		pgf_store(
+			"SELECT DISTINCT t ->> $2 AS name FROM json_array_elements($1::json) t"
+			" WHERE fabric_private.matches(t ->> $3, $4, $5::boolean)",
+			tables, column, other_column, other.text, pgf_bool_argument(other.is_wild)),
+		"name");
+	if ((position = pgf_match_name(kind, part->text, names)) >= 0)
+		part->text = list_nth(names, position);
+}
+
+/* Returns how many of the lakehouse's tables match. */
+static int64
+fit_pattern(PgfPattern *pattern, const PgfListing *listing)
+{
+	const char *tables = pgf_listing_json(listing);
+
+	respell(tables, "schema", "schema_name", &pattern->schema, "relation_name",
+			(PgfPatternPart){"*", true});
+	respell(tables, "table", "relation_name", &pattern->name, "schema_name",
+			pattern->schema);
+	return pgf_field_count(
+		pgf_store_one(
+			"SELECT count(*) FROM json_array_elements($1::json) t"
+			" WHERE fabric_private.matches(t ->> 'schema_name', $2, $3::boolean)"
+			" AND fabric_private.matches(t ->> 'relation_name', $4, $5::boolean)",
+			tables, pattern->schema.text, pgf_bool_argument(pattern->schema.is_wild),
+			pattern->name.text, pgf_bool_argument(pattern->name.is_wild)),
+		"count");
+}
+
+static void
+store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *fields)
+{
+	const PgfServer *server = listing->server;
+	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+	const char *source_id;
+
+	source_id =
+		pgf_field(pgf_store_one("INSERT INTO fabric_private.source"
+								" (server_name, role_name, workspace_id, lakehouse_id)"
+								" VALUES ($1, $2, $3::uuid, $4::uuid)"
+								" ON CONFLICT (server_name, role_name, lakehouse_id)"
+								" DO UPDATE SET retry_at = NULL RETURNING source_id",
+								server->name, GetUserNameFromId(GetUserId(), false),
+								lakehouse->workspace_id, lakehouse->id),
+				  "source_id");
+
+	pgf_store("SELECT fabric_private.store_policy($1::bigint, $2::jsonb || "
+			  "jsonb_build_object("
+			  "'pattern', $3, 'schema_part', $4, 'schema_is_wild', $5,"
+			  " 'name_part', $6, 'name_is_wild', $7))",
+			  source_id, fields, pgf_pattern_text(server->name, pattern),
+			  pattern->schema.text, pgf_bool_argument(pattern->schema.is_wild),
+			  pattern->name.text, pgf_bool_argument(pattern->name.is_wild));
+	pgf_record_listing(source_id, listing);
+}
+
+/* The policies on the servers that the current user may see. */
+static List *
+visible_policies(void)
+{
+	List *policies = pgf_store("SELECT pattern, server_name FROM fabric_private.policy"
+							   " JOIN fabric_private.source USING (source_id)");
+	ListCell *cell;
+
+	foreach (cell, policies)
+		if (!pgf_may_see_server(pgf_field(lfirst(cell), "server_name")))
+			policies = foreach_delete_current(policies, cell);
+	return policies;
+}
+
+static bool
+policy_exists(const PgfPattern *pattern, const PgfServer *server)
+{
+	return pgf_store("SELECT FROM fabric_private.policy WHERE pattern = $1",
+					 pgf_pattern_text(server->name, pattern)) != NIL;
+}
+
+pg_noreturn static void
+no_such_policy(const char *text)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+		errmsg("there is no policy \"%s\"", text),
+		errhint("%s", pgf_suggest_names(text, column_of(visible_policies(), "pattern"),
+										"fabric.policies lists them.")));
+}
+
+/*
+ * Changes the settings in "fields" for each server that the pattern names, and returns
+ * how many tables match.  With a wild server, one without such a table gets the policy
+ * too, for the tables that it may have later.
+ */
+static int64
+change_policies(const char *text, const char *fields, bool must_exist)
+{
+	PgfPattern pattern = pgf_parse_pattern(text);
+	const char *unlisted = NULL;
+	List *listings = NIL;
+	bool has_stored = false;
+	int64 total = 0;
+	ListCell *cell;
+
+	/* Listing takes time, so it is done before anything is locked. */
+	foreach (cell, pattern.servers)
+	{
+		PgfListing *listing = palloc(sizeof(PgfListing));
+
+		*listing = pgf_list_lakehouse(pgf_server_load(lfirst_oid(cell), GetUserId()));
+		listings = lappend(listings, listing);
+	}
+	pgf_lock_lakehouses(NIL, listings);
+
+	foreach (cell, listings)
+	{
+		const PgfListing *listing = lfirst(cell);
+		PgfPattern fitted = pattern;
+		int64 matches = fit_pattern(&fitted, listing);
+
+		if (must_exist && !policy_exists(&fitted, listing->server))
+			continue;
+		store_policy(&fitted, listing, fields);
+		has_stored = true;
+		total += matches;
+		unlisted = listing->error ? listing->error : unlisted;
+	}
+
+	if (must_exist && !has_stored)
+		no_such_policy(text);
+	if (!must_exist && total == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("no table matches \"%s\"", text),
+			unlisted ? errdetail("Some could not be listed: %s", unlisted) : 0,
+			errhint("A pattern is [server.][schema.]table, so all of a server's tables "
+					"are server.*.*, and fabric.tables() lists them."));
+	pgf_wake_at_commit(PGF_SWEEPER);
+	return total;
+}
+
+/* '1' is one second, which whoever meant an hour would not otherwise find out. */
+static void
+mention_short_periods(const char *fields)
+{
+	ListCell *cell;
+
+	foreach (
+		cell,
+		pgf_store("SELECT name, trim_scale(extract(epoch FROM period)) AS seconds"
+				  " FROM unnest('{check_every, cooldown, quiet_for}'::text[]) name,"
+				  " CAST($1::jsonb ->> name AS interval) period"
+				  " WHERE period > '0' AND period < '1 minute'",
+				  fields))
+	{
+		const char *seconds = pgf_field(lfirst(cell), "seconds");
+
+		ereport(NOTICE,
+				errmsg("%s is %s second%s", pgf_field(lfirst(cell), "name"), seconds,
+					   strcmp(seconds, "1") == 0 ? "" : "s"),
+				errhint("A number without a unit means seconds."));
+	}
+}
+
+Datum
+pgf_sql_set_policy(PG_FUNCTION_ARGS)
+{
+	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	const char *fields;
+	int64 total;
+
+	pgf_prevent_if_read_only(fcinfo);
+	pgf_require_argument(fcinfo, 1, "fields");
+	fields = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
+	total = change_policies(text, fields, false);
+	mention_short_periods(fields);
+	PG_RETURN_INT64(total);
+}
+
+Datum
+pgf_sql_reset_policy(PG_FUNCTION_ARGS)
+{
+	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	PgfJsonWriter fields = {0};
+	const char **names;
+	List *known;
+	ListCell *cell;
+
+	pgf_prevent_if_read_only(fcinfo);
+	known = pgf_store("SELECT jsonb_object_keys(fabric_private.policy_defaults()) AS "
+					  "name ORDER BY 1");
+	names = palloc0((list_length(known) + 1) * sizeof(char *));
+	foreach (cell, known)
+		names[foreach_current_index(cell)] = pgf_field(lfirst(cell), "name");
+
+	pgf_require_argument(fcinfo, 1, "settings");
+	foreach (cell, pgf_text_list(fcinfo, 1))
+		pgf_write_json(
+			&fields, names[pgf_parse_choice("settings", lfirst(cell), names)], "null");
+	PG_RETURN_INT64(change_policies(text, pgf_written_object(&fields), true));
+}
+
+Datum
+pgf_sql_drop_policy(PG_FUNCTION_ARGS)
+{
+	const char *text = pgf_required_text(fcinfo, 0, "pattern");
+	List *policies;
+	List *patterns;
+	List *meant = list_make1(pgf_trim(text));
+	List *dropped = NIL;
+	ListCell *cell;
+
+	pgf_prevent_if_read_only(fcinfo);
+	policies = visible_policies();
+	patterns = column_of(policies, "pattern");
+
+	/* A pattern as the view shows it works even if its server is gone. */
+	if (pgf_match_name("policy", linitial(meant), patterns) < 0)
+	{
+		PgfPattern pattern = pgf_parse_pattern(text);
+
+		meant = NIL;
+		foreach (cell, pattern.servers)
+			meant = lappend(
+				meant, pgf_pattern_text(GetForeignServer(lfirst_oid(cell))->servername,
+										&pattern));
+	}
+
+	foreach (cell, meant)
+	{
+		int position = pgf_match_name("policy", lfirst(cell), patterns);
+
+		if (position >= 0)
+			dropped = lappend(dropped, list_nth(policies, position));
+	}
+	if (dropped == NIL)
+		no_such_policy(text);
+
+	pgf_lock_lakehouses(column_of(dropped, "server_name"), NIL);
+	foreach (cell, dropped)
+		pgf_store("SELECT fabric_private.remove_policy($1)",
+				  pgf_field(lfirst(cell), "pattern"));
+	pgf_wake_at_commit(PGF_SWEEPER);
+	PG_RETURN_INT64(list_length(dropped));
+}
+
+Datum
+pgf_sql_read_pattern(PG_FUNCTION_ARGS)
+{
+	PgfPattern pattern = pgf_parse_pattern(pgf_required_text(fcinfo, 0, "the name"));
+	PgfRows *rows = pgf_rows_begin(fcinfo);
+	ListCell *cell;
+
+	foreach (cell, pattern.servers)
+	{
+		pgf_put_text(rows, GetForeignServer(lfirst_oid(cell))->servername);
+		pgf_put_text(rows, pattern.schema.text);
+		pgf_put_bool(rows, pattern.schema.is_wild);
+		pgf_put_text(rows, pattern.name.text);
+		pgf_put_bool(rows, pattern.name.is_wild);
+	}
+	return (Datum) 0;
+}
+
+Datum
+pgf_sql_name_part(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(pgf_name_part(pgf_optional_text(fcinfo, 0))));
+}

@@ -1,0 +1,199 @@
+/*
+ * optimize.c
+ *	  maybe_optimize(), optimize(), purge_deleted_rows() and write_checkpoint().
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/numeric.h"
+
+#include "api/common/acting.h"
+#include "api/common/rows.h"
+#include "fabric/rest/rest.h"
+#include "pg/text.h"
+#include "planner/decision.h"
+#include "planner/subject.h"
+
+PG_FUNCTION_INFO_V1(pgf_sql_maybe_optimize);
+PG_FUNCTION_INFO_V1(pgf_sql_optimize);
+PG_FUNCTION_INFO_V1(pgf_sql_purge_deleted_rows);
+PG_FUNCTION_INFO_V1(pgf_sql_write_checkpoint);
+
+static PgfVorder
+vorder_argument(FunctionCallInfo fcinfo, int position)
+{
+	if (PG_ARGISNULL(position))
+		return PGF_VORDER_KEEP;
+	return PG_GETARG_BOOL(position) ? PGF_VORDER_ON : PGF_VORDER_OFF;
+}
+
+/* Numbers become strings, since json-c would clip one that needs over 64 bits. */
+static const PgfJson *
+partitions_argument(FunctionCallInfo fcinfo, int position)
+{
+	JsonbParseState *state = NULL;
+	JsonbValue *copy = NULL;
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue value;
+	const char *text;
+
+	if (PG_ARGISNULL(position))
+		return NULL;
+	if (JB_ROOT_IS_SCALAR(PG_GETARG_JSONB_P(position)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("partitions must be an object or an array of objects"),
+				errhint("Give values rather than SQL, as in {\"year\": 2026}."));
+
+	iterator = JsonbIteratorInit(&PG_GETARG_JSONB_P(position)->root);
+	while ((token = JsonbIteratorNext(&iterator, &value, false)) != WJB_DONE)
+	{
+		bool is_scalar = token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM;
+
+		if (is_scalar && value.type == jbvNumeric)
+		{
+			char *digits = numeric_normalize(value.val.numeric);
+
+			value =
+				(JsonbValue){jbvString, .val.string = {(int) strlen(digits), digits}};
+		}
+		copy = pushJsonbValue(&state, token, is_scalar ? &value : NULL);
+	}
+	text = JsonbToCString(NULL, &JsonbValueToJsonb(copy)->root, 0);
+	return pgf_parse_json(text, strlen(text), "partitions");
+}
+
+/* The arguments that maybe_optimize() and optimize() share. */
+static PgfRemedyOptions
+optimize_arguments(FunctionCallInfo fcinfo)
+{
+	return (PgfRemedyOptions){.vorder = vorder_argument(fcinfo, 1),
+							  .zorder_by = pgf_text_list(fcinfo, 2),
+							  .partitions = partitions_argument(fcinfo, 3)};
+}
+
+/* A dry run only reads, so it also takes a folder. */
+static PgfTable *
+table_to_try(const char *name)
+{
+	return pgf_is_folder_name(name) ? pgf_folder(name)
+									: pgf_resolve_lakehouse_table(name);
+}
+
+Datum
+pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
+{
+	bool dry_run = pgf_required_bool(fcinfo, 4, "dry_run");
+	PgfRemedyOptions options = optimize_arguments(fcinfo);
+	const PgfTable *table =
+		dry_run ? table_to_try(pgf_required_text(fcinfo, 0, "table_name"))
+				: pgf_table_to_act_on(fcinfo);
+	int64 live = table->folder ? -1 : pgf_live_compaction(table);
+	PgfDecision decision;
+
+	options.then_vacuum = pgf_required_bool(fcinfo, 5, "then_vacuum");
+	if (live < 0)
+	{
+		decision = pgf_decide(table, pgf_options_write(&options), NULL);
+		if (decision.kind != PGF_DECISION_ACT)
+			return pgf_return_decision(
+				fcinfo, decision.kind == PGF_DECISION_HEALTHY ? "healthy" : "skipped",
+				decision.request.reason, -1);
+		if (dry_run)
+			return pgf_return_decision(fcinfo, "would_queue", decision.request.reason,
+									   -1);
+
+		/* Another session may have decided meanwhile, and on a different version. */
+		if (!pgf_try_lock_table(table))
+			return pgf_return_decision(
+				fcinfo, "skipped",
+				"another open transaction is asking for work on this table", -1);
+		live = pgf_live_compaction(table);
+		if (live < 0)
+			return pgf_return_queued(fcinfo, decision.request);
+	}
+	return pgf_return_decision(
+		fcinfo, "already_queued",
+		psprintf("a compaction of this table is queued or under way%s",
+				 options.then_vacuum ? ", and keeps its own then_vacuum" : ""),
+		live);
+}
+
+static const char *
+expected_effect(const PgfSubject *subject, const PgfRemedyOptions *options,
+				PgfRewriteMode mode)
+{
+	int64 files = subject->layout->totals.files;
+	PgfRewritePlan plan = pgf_plan(subject->table, subject->layout, options, mode);
+	const char *effect;
+
+	if (plan.filter != NULL && plan.scope.files == 0)
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+				errmsg("no partition of table \"%s\" matches", subject->table->label),
+				errhint("fabric.partition_health() lists its partitions."));
+	if (plan.rewrite.input.files == 0)
+		return "no change expected";
+	effect = psprintf("%s, %s expected after", pgf_counted(files, "file"),
+					  pgf_format_count(files - pgf_files_saved(&plan.rewrite)));
+	if (plan.rewrite.input.deleted_rows == 0)
+		return effect;
+	return psprintf("%s; %s to purge", effect,
+					pgf_counted(plan.rewrite.input.deleted_rows, "deleted row"));
+}
+
+/* Queues the action whether or not it will help, unless it is impossible. */
+static Datum
+queue(FunctionCallInfo fcinfo, const PgfAction *action, PgfRemedyOptions options)
+{
+	PgfSubject subject = pgf_subject(pgf_table_to_act_on(fcinfo), &options, false);
+	const char *effect;
+
+	if (action != &pgf_checkpoint_action && pgf_check_rewrite(&subject))
+		pgf_warn_of_dataflow(subject.table);
+
+	if (subject.layout == NULL)
+		effect = psprintf("the log cannot be read: %s", subject.log_error->message);
+	else if (action == &pgf_checkpoint_action)
+		effect =
+			psprintf("%s without a checkpoint",
+					 pgf_counted(subject.layout->version - subject.checkpoint_version,
+								 "commit"));
+	else
+		effect =
+			expected_effect(&subject, &options,
+							action == &pgf_purge_action ? PGF_REWRITE_PURGE
+														: pgf_optimize_mode(&options));
+	if (subject.layout != NULL)
+	{
+		options.table_id = pgf_readable(subject.layout->metadata.id);
+		pgf_layout_free(subject.layout);
+	}
+	return pgf_return_queued(fcinfo,
+							 (PgfRequest){.table = subject.table,
+										  .action = action,
+										  .options = pgf_options_write(&options),
+										  .reason = psprintf("requested; %s", effect)});
+}
+
+Datum
+pgf_sql_optimize(PG_FUNCTION_ARGS)
+{
+	PgfRemedyOptions options = optimize_arguments(fcinfo);
+
+	options.full = pgf_required_bool(fcinfo, 4, "full");
+	return queue(fcinfo, &pgf_optimize_action, options);
+}
+
+Datum
+pgf_sql_purge_deleted_rows(PG_FUNCTION_ARGS)
+{
+	return queue(fcinfo, &pgf_purge_action,
+				 (PgfRemedyOptions){.partitions = partitions_argument(fcinfo, 1)});
+}
+
+Datum
+pgf_sql_write_checkpoint(PG_FUNCTION_ARGS)
+{
+	return queue(fcinfo, &pgf_checkpoint_action, (PgfRemedyOptions){0});
+}

@@ -1,0 +1,119 @@
+/*
+ * layout.h
+ *	  A table's live files as OPTIMIZE sees them: by partition, spelling and size.
+ *
+ * A layout takes 24 bytes for each file, owns all that it points to, and outlasts its
+ * snapshot. Nothing here throws.
+ */
+#ifndef PGF_DELTA_LAYOUT_H
+#define PGF_DELTA_LAYOUT_H
+
+#include "delta/analysis/health.h"
+#include "delta/log/key_set.h"
+#include "delta/log/partition_value.h"
+#include "delta/snapshot/schema.h"
+
+/* With the sign. A file of 4 TiB, or of as many rows, is refused. */
+#define PGF_LAYOUT_COUNT_BITS 43
+
+typedef struct __attribute__((packed)) PgfLayoutFile
+{
+	int64_t size : PGF_LAYOUT_COUNT_BITS;
+	int64_t rows : PGF_LAYOUT_COUNT_BITS; /* or PGF_UNKNOWN */
+	int64_t deleted_rows : PGF_LAYOUT_COUNT_BITS;
+	uint32_t group : 31;
+
+	/* Equal for those files of a partition whose values the log spells alike. */
+	uint32_t spelling : 30;
+	uint32_t has_vector : 1;
+	uint32_t vordered : 1;
+} PgfLayoutFile;
+
+typedef struct PgfFileTotals
+{
+	int64_t files;
+	int64_t bytes;
+	int64_t rows; /* of the files that have statistics */
+	int64_t deleted_rows;
+	int64_t vectors;
+	int64_t without_statistics;
+} PgfFileTotals;
+
+/* A partition, or the files that one run of clustering wrote together. */
+typedef struct PgfFileGroup
+{
+	const PgfLayoutFile *files;
+	PgfFileTotals totals;
+	bool is_zordered; /* set by pgf_layout_find_zordered() */
+
+	enum
+	{
+		PGF_CUBE_NONE,	  /* not clustered yet */
+		PGF_CUBE_CURRENT, /* clustered by the table's present columns */
+		PGF_CUBE_FOREIGN  /* by other columns, or by another provider */
+	} cube;
+} PgfFileGroup;
+
+typedef struct PgfPartitionColumn
+{
+	const PgfDeltaColumn *column;
+	PgfValueType type;
+} PgfPartitionColumn;
+
+/* Start it zeroed. */
+typedef struct PgfLayout
+{
+	/* Set by pgf_layout_describe(). */
+	int64_t version;
+	PgfDeltaMetadata metadata; /* only the id and the configuration */
+	PgfDeltaSchema schema;
+	const PgfPartitionColumn *partition_columns;
+	int partition_column_count;
+	bool clustered;					  /* even if by no column */
+	PgfDeltaNames clustering_columns; /* dotted */
+
+	/* Set by pgf_layout_scan(). A table without partition columns has one partition. */
+	bool is_scanned;
+	PgfDeltaHealth health;
+	PgfFileTotals totals;
+	bool is_vordered;	  /* most of its bytes are */
+	bool has_bucket_tags; /* some file does; see delta/dataflow.h */
+	PgfFileGroup *partitions;
+	size_t partition_count;
+	const PgfFileGroup *cubes; /* if there are clustering columns */
+	size_t cube_count;
+
+	PgfArena arena;
+	PgfArray files;
+	PgfKeySet groups;
+} PgfLayout;
+
+/* Forgets what the layout held, and takes what needs no scan. */
+extern bool pgf_layout_describe(PgfLayout *layout, const PgfDeltaSnapshot *snapshot,
+								PgfReadError *error);
+
+/* The same, and then the files, on all spare cores. */
+extern bool pgf_layout_scan(PgfLayout *layout, PgfDeltaSnapshot *snapshot,
+							PgfReadError *error);
+
+/* Leaves only what pgf_layout_describe() set, and gives back most of the memory. */
+extern void pgf_layout_forget_files(PgfLayout *layout);
+
+/* Takes a PgfLayout, and may be repeated. */
+extern void pgf_layout_free(void *layout);
+
+/*
+ * A partition's value in one of partition_columns: terminated, empty for a null, and
+ * canonical unless it is no value of the column's type.
+ */
+extern PgfSlice pgf_layout_value(const PgfLayout *layout, size_t partition, int column);
+
+/* Sets *partition to that of a file, or to PGF_UNKNOWN if no live file shares it. */
+extern bool pgf_layout_locate(const PgfLayout *layout, const PgfDeltaFile *file,
+							  PgfArray scratch[2], int64_t *partition,
+							  PgfReadError *error);
+
+extern void pgf_totals_count(PgfFileTotals *totals, const PgfLayoutFile *file);
+extern void pgf_totals_add(PgfFileTotals *totals, const PgfFileTotals *part);
+
+#endif

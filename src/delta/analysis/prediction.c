@@ -1,0 +1,183 @@
+/*
+ * prediction.c
+ *	  Spark's choice of files to rewrite, and its packing of them into bins.
+ */
+#include "delta/analysis/prediction.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define GIB (INT64_C(1) << 30)
+
+/* Spark's defaults. */
+#define DEFAULT_FILE_BYTES GIB
+#define FINISHED_CUBE_BYTES (100 * GIB)
+#define CUBE_BYTES (150 * GIB)
+
+/* Fills bins with files in the order given. */
+typedef struct Packer
+{
+	int64_t bin_bytes;
+	int64_t split_bytes; /* the size of output files; 0 for one file from each bin */
+	bool keeps_lone_files;
+
+	PgfFileTotals bin;
+	uint32_t spelling; /* of the bin's partition values */
+	PgfRewrite rewrite;
+} Packer;
+
+/* A size as Spark writes it, such as "134217728", "128m" or "1gb"; else 0. */
+static int64_t
+size_property(const PgfLayout *layout, const char *key)
+{
+	static const char *const units[] = {"", "b", "k", "kb", "m", "mb", "g", "gb"};
+	const char *text = pgf_delta_property(&layout->metadata, key);
+	char *unit;
+	long long count;
+
+	if (!text)
+		return 0;
+	count = strtoll(text, &unit, 10);
+	for (size_t i = 0; i < sizeof(units) / sizeof(units[0]); i++)
+	{
+		size_t shift = i / 2 * 10;
+
+		if (strcasecmp(unit, units[i]) == 0 && count > 0 && count <= INT64_MAX >> shift)
+			return count << shift;
+	}
+	return 0;
+}
+
+PgfFileSizes
+pgf_file_sizes(const PgfLayout *layout)
+{
+	int64_t target = size_property(layout, "delta.targetFileSize");
+
+	if (target == 0)
+		target = size_property(layout, "delta.targetFileSize.adaptive");
+	if (target == 0)
+		return (PgfFileSizes){DEFAULT_FILE_BYTES, DEFAULT_FILE_BYTES};
+	return (PgfFileSizes){target / 2, target};
+}
+
+static void
+close_bin(Packer *packer)
+{
+	const PgfFileTotals *bin = &packer->bin;
+
+	if (bin->files > 1 || (bin->files == 1 && packer->keeps_lone_files))
+	{
+		pgf_totals_add(&packer->rewrite.input, bin);
+		if (packer->split_bytes > 0 && bin->bytes >= packer->split_bytes)
+			packer->rewrite.output_files += bin->bytes / packer->split_bytes;
+		else if (bin->without_statistics > 0 || bin->rows > bin->deleted_rows)
+			packer->rewrite.output_files++;
+	}
+	packer->bin = (PgfFileTotals){0};
+}
+
+/* Up to Delta 4.1, OPTIMIZE keeps "1.5" and "1.50" apart, though WHERE does not. */
+static void
+pack(Packer *packer, const PgfLayoutFile *file)
+{
+	if (file->size > packer->bin_bytes - packer->bin.bytes ||
+		file->spelling != packer->spelling)
+		close_bin(packer);
+	packer->spelling = file->spelling;
+	pgf_totals_count(&packer->bin, file);
+}
+
+bool
+pgf_has_deleted_rows(const PgfLayoutFile *file, double share)
+{
+	if (file->rows == PGF_UNKNOWN)
+		return file->has_vector;
+	return file->deleted_rows > 0 &&
+		   (double) file->deleted_rows / (double) file->rows > share;
+}
+
+/* Sorting takes every file, whatever its size. */
+static bool
+is_candidate(const PgfLayoutFile *file, PgfRewriteMode mode, bool sorts,
+			 PgfFileSizes sizes)
+{
+	if (mode == PGF_REWRITE_PURGE)
+		return pgf_has_deleted_rows(file, 0);
+	return sorts || file->size < sizes.compacted ||
+		   pgf_has_deleted_rows(file, PGF_OPTIMIZE_DELETED_SHARE);
+}
+
+static void
+pack_group(Packer *packer, const PgfFileGroup *group, PgfRewriteMode mode,
+		   PgfFileSizes sizes)
+{
+	for (int64_t i = 0; i < group->totals.files; i++)
+		if (is_candidate(&group->files[i], mode, packer->split_bytes > 0, sizes))
+			pack(packer, &group->files[i]);
+}
+
+/* Whether clustering would look at a cube: it has candidates, and is not finished. */
+static bool
+is_open(const PgfFileGroup *cube, PgfRewriteMode mode, PgfFileSizes sizes)
+{
+	double live_bytes = 0;
+	bool any = false;
+
+	if (cube->cube == PGF_CUBE_FOREIGN)
+		return mode == PGF_REWRITE_FULL;
+	for (int64_t i = 0; i < cube->totals.files; i++)
+	{
+		const PgfLayoutFile *file = &cube->files[i];
+		double deleted =
+			file->rows > 0 ? (double) file->deleted_rows / (double) file->rows : 0;
+
+		if (!is_candidate(file, mode, true, sizes))
+			continue;
+		live_bytes += (double) file->size * (1 - deleted);
+		any = true;
+	}
+	return any &&
+		   (cube->cube == PGF_CUBE_NONE || live_bytes < (double) FINISHED_CUBE_BYTES);
+}
+
+/* Open cubes are merged with one another and with new files. A lone one is left. */
+static void
+pack_cubes(Packer *packer, const PgfLayout *layout, PgfRewriteMode mode,
+		   PgfFileSizes sizes)
+{
+	size_t current_cubes = 0;
+	bool anything_else = false;
+
+	for (size_t i = 0; i < layout->cube_count; i++)
+	{
+		const PgfFileGroup *cube = &layout->cubes[i];
+
+		if (!is_open(cube, mode, sizes))
+			continue;
+		current_cubes += cube->cube == PGF_CUBE_CURRENT;
+		anything_else |= cube->cube != PGF_CUBE_CURRENT;
+		pack_group(packer, cube, mode, sizes);
+	}
+	if (current_cubes == 1 && !anything_else)
+		*packer = (Packer){0};
+}
+
+PgfRewrite
+pgf_predict(const PgfLayout *layout, size_t partition, PgfRewriteMode mode,
+			PgfFileSizes sizes)
+{
+	bool clusters = layout->clustering_columns.count > 0;
+	Packer packer = {.bin_bytes = sizes.target,
+					 .keeps_lone_files = mode == PGF_REWRITE_PURGE};
+
+	if (clusters || mode == PGF_REWRITE_ZORDER)
+		packer = (Packer){.bin_bytes = clusters ? CUBE_BYTES : INT64_MAX,
+						  .split_bytes = sizes.target,
+						  .keeps_lone_files = true};
+	if (clusters)
+		pack_cubes(&packer, layout, mode, sizes);
+	else
+		pack_group(&packer, &layout->partitions[partition], mode, sizes);
+	close_bin(&packer);
+	return packer.rewrite;
+}

@@ -1,0 +1,52 @@
+/*
+ * prediction.h
+ *	  What OPTIMIZE and REORG would do to a scanned layout. Nothing here can fail.
+ *
+ * docs/optimize.md gives the rules, and what a log cannot tell.
+ */
+#ifndef PGF_DELTA_PREDICTION_H
+#define PGF_DELTA_PREDICTION_H
+
+#include "delta/analysis/layout.h"
+
+/* OPTIMIZE takes a file of any size if more than this share of its rows is deleted. */
+#define PGF_OPTIMIZE_DELETED_SHARE 0.05
+
+typedef enum PgfRewriteMode
+{
+	PGF_REWRITE_OPTIMIZE, /* compacts or, if the table says so, clusters */
+	PGF_REWRITE_FULL,
+	PGF_REWRITE_ZORDER,
+	PGF_REWRITE_PURGE
+} PgfRewriteMode;
+
+typedef struct PgfFileSizes
+{
+	int64_t compacted; /* a file of this size is left alone */
+	int64_t target;
+} PgfFileSizes;
+
+/* It would change nothing if the input has no files. */
+typedef struct PgfRewrite
+{
+	PgfFileTotals input;
+	int64_t output_files;
+} PgfRewrite;
+
+/* From the table's properties, or else Spark's defaults. */
+extern PgfFileSizes pgf_file_sizes(const PgfLayout *layout);
+
+/* More than this share, or a deletion vector without a row count to weigh it by. */
+extern bool pgf_has_deleted_rows(const PgfLayoutFile *file, double share);
+
+extern PgfRewrite pgf_predict(const PgfLayout *layout, size_t partition,
+							  PgfRewriteMode mode, PgfFileSizes sizes);
+
+/* Negative if large files would be split. */
+static inline int64_t
+pgf_files_saved(const PgfRewrite *rewrite)
+{
+	return rewrite->input.files - rewrite->output_files;
+}
+
+#endif

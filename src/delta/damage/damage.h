@@ -1,0 +1,61 @@
+/*
+ * damage.h
+ *	  Holds a log that reads without error against itself and against storage.
+ *
+ * Writers leave logs that are well formed and wrong.  Spark trusts them, so a rewrite
+ * or a vacuum would make the fault permanent: call pgf_delta_find_damage() before
+ * either.  It lists the table's folder and opens no data file.  Nothing throws.
+ */
+#ifndef PGF_DELTA_DAMAGE_H
+#define PGF_DELTA_DAMAGE_H
+
+#include "delta/snapshot/snapshot.h"
+
+typedef enum PgfDamageKind
+{
+	PGF_DAMAGE_DROPPED, /* the commits leave a file live, and the checkpoint lacks it */
+	PGF_DAMAGE_REVIVED, /* the reverse */
+	PGF_DAMAGE_MISSING, /* storage lacks a live file, or its deletion vector */
+	PGF_DAMAGE_SIZE,	/* storage has either with another size */
+	PGF_DAMAGE_DUPLICATE /* a path is live more than once */
+} PgfDamageKind;
+
+#define PGF_DAMAGE_KINDS (PGF_DAMAGE_DUPLICATE + 1)
+
+/* The files that have one kind of damage. */
+typedef struct PgfDamagedFiles
+{
+	int64_t count;
+
+	/* Of the first that was found.  The path may be clipped, and need not be UTF-8. */
+	char path[256];
+	int64_t logged_size; /* of a deletion vector's file, the least that would hold it */
+	int64_t stored_size;
+} PgfDamagedFiles;
+
+/* Owns no memory.  Zeroes mean that nothing was found. */
+typedef struct PgfDamage
+{
+	int64_t checkpoint_version;
+	PgfDamagedFiles kinds[PGF_DAMAGE_KINDS];
+} PgfDamage;
+
+/*
+ * Checks the latest snapshot.  "location" is how absolute paths spell the table; files
+ * outside it, such as those that a shallow clone borrows, are not looked for.
+ *
+ * The checkpoint is compared with the surviving commits after "sound_checkpoint", which
+ * an earlier call found sound, or with all of them if that is PGF_UNKNOWN.
+ */
+extern bool pgf_delta_find_damage(PgfDeltaSnapshot *snapshot, const char *location,
+								  int64_t sound_checkpoint, PgfDamage *damage,
+								  PgfReadError *error);
+
+/* For use within delta/: the half of that which needs only the log. */
+extern bool pgf_compare_checkpoint(PgfDeltaSnapshot *snapshot, int64_t sound_checkpoint,
+								   PgfDamage *damage, PgfReadError *error);
+
+/* For use within delta/: counts a file, and keeps its path if it is the first. */
+extern void pgf_count_damaged(PgfDamagedFiles *files, PgfSlice path);
+
+#endif

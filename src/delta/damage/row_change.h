@@ -1,0 +1,36 @@
+/*
+ * row_change.h
+ *	  What one commit did to the number of live rows, which a rewrite must leave alone.
+ *
+ * Nothing throws.
+ */
+#ifndef PGF_DELTA_ROW_CHANGE_H
+#define PGF_DELTA_ROW_CHANGE_H
+
+#include "delta/log/log.h"
+
+typedef struct PgfRowChange
+{
+	int64_t rows; /* gained, or if negative lost, in the files that have statistics */
+
+	/* The files without, whose rows could make up the difference. */
+	int64_t uncounted_added;
+	int64_t uncounted_removed;
+} PgfRowChange;
+
+/*
+ * Compares the version with the one before.  The commit's own actions would not do: a
+ * remove need not have statistics, and a faulty one leaves its file live.
+ */
+extern bool pgf_delta_row_change(PgfDeltaLog *log, int64_t version,
+								 PgfRowChange *change, PgfReadError *error);
+
+/* Did the number change, whatever the files without statistics hold? */
+static inline bool
+pgf_rows_changed(const PgfRowChange *change)
+{
+	return (change->rows < 0 && change->uncounted_added == 0) ||
+		   (change->rows > 0 && change->uncounted_removed == 0);
+}
+
+#endif

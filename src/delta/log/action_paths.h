@@ -1,0 +1,25 @@
+/*
+ * action_paths.h
+ *	  The files in a table's folder that Spark takes an action to mean.
+ *
+ * The paths are spelled as a listing of that folder spells them.  For use within
+ *delta/.
+ */
+#ifndef PGF_DELTA_ACTION_PATHS_H
+#define PGF_DELTA_ACTION_PATHS_H
+
+#include "delta/log/action.h"
+
+/* Either is absent if there is none, or if an absolute path puts it elsewhere. */
+typedef struct PgfActionPaths
+{
+	PgfSlice data;
+	PgfSlice vector;
+} PgfActionPaths;
+
+/* "location" is how absolute paths spell the table.  Needs the path and the vector. */
+extern bool pgf_action_paths(const char *location, const PgfDeltaFile *file,
+							 PgfArena *scratch, PgfActionPaths *paths,
+							 PgfReadError *error);
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * commits.h
+ *	  The actions of a range of commits, oldest first, in the order of their lines.
+ */
+#ifndef PGF_DELTA_COMMITS_H
+#define PGF_DELTA_COMMITS_H
+
+#include "delta/log/action.h"
+#include "delta/log/log.h"
+
+typedef enum PgfDeltaActionKind
+{
+	PGF_ACTION_ADD = 1 << 0,
+	PGF_ACTION_REMOVE = 1 << 1,
+	PGF_ACTION_CDC = 1 << 2,
+	PGF_ACTION_METADATA = 1 << 3,
+	PGF_ACTION_PROTOCOL = 1 << 4,
+	PGF_ACTION_COMMIT_INFO = 1 << 5,
+	PGF_ACTION_DOMAIN = 1 << 6,
+	PGF_ACTION_SIDECAR = 1 << 7 /* in checkpoints only */
+} PgfDeltaActionKind;
+
+/* A commit need not have one, and writers put what they like in it. */
+typedef struct PgfDeltaCommitInfo
+{
+	int64_t timestamp_ms; /* the writer's clock */
+	int64_t in_commit_timestamp_ms;
+	PgfSlice operation;
+	PgfSlice engine;
+} PgfDeltaCommitInfo;
+
+typedef struct PgfDeltaDomain
+{
+	PgfSlice name;
+	PgfSlice configuration;
+	bool removed;
+} PgfDeltaDomain;
+
+typedef struct PgfDeltaAction
+{
+	PgfDeltaActionKind kind;
+	int64_t version;
+	PgfSlice json; /* the action's whole object, validated */
+
+	/* Only those of its kind are set. */
+	PgfDeltaFile file; /* add, remove, cdc; of a sidecar, the path */
+	bool data_change;  /* add, remove, cdc */
+	PgfDeltaMetadata metadata;
+	PgfDeltaProtocol protocol;
+	PgfDeltaCommitInfo commit_info;
+	PgfDeltaDomain domain;
+} PgfDeltaAction;
+
+typedef struct PgfDeltaCommits PgfDeltaCommits;
+
+/*
+ * Reads those commits from "first" to "last", inclusive, that the log lists, in
+ * batches of bounded size. "kinds" is a set of PgfDeltaActionKind to yield, and
+ * "fields" a set of PgfDeltaField. The protocol is not checked: a snapshot does
+ * that. No thread is started, so the caller may throw between calls, provided
+ * that its cleanup closes the reader.
+ */
+extern PgfDeltaCommits *pgf_delta_commits_open(PgfDeltaLog *log, int64_t first,
+											   int64_t last, unsigned kinds,
+											   unsigned fields, PgfReadError *error);
+
+/* Sets *action, valid until the next call, or to NULL at the end. */
+extern bool pgf_delta_commits_next(PgfDeltaCommits *commits,
+								   const PgfDeltaAction **action, PgfReadError *error);
+extern void pgf_delta_commits_close(PgfDeltaCommits *commits);
+
+/* All three steps, showing each action to a function that does not throw. */
+extern bool pgf_delta_commits_each(
+	PgfDeltaLog *log, int64_t first, int64_t last, unsigned kinds, unsigned fields,
+	bool (*visit)(void *arg, const PgfDeltaAction *action, PgfReadError *error),
+	void *arg, PgfReadError *error);
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * listing.h
+ *	  The files behind a PgfDeltaLog. For use within delta/.
+ */
+#ifndef PGF_DELTA_LISTING_H
+#define PGF_DELTA_LISTING_H
+
+#include "delta/log/log.h"
+#include "storage/stored_file.h"
+
+#define PGF_LOG_FOLDER "_delta_log"
+#define PGF_SIDECAR_FOLDER PGF_LOG_FOLDER "/_sidecars"
+
+typedef struct PgfLogFile
+{
+	PgfStoredFile stored; /* a folder's has no size until it is described */
+	int64_t version;
+	int64_t part; /* from 1; these two are 0 unless a checkpoint has parts */
+	int64_t parts;
+} PgfLogFile;
+
+typedef struct PgfLogFiles
+{
+	PgfLogFile *files;
+	size_t count;
+} PgfLogFiles;
+
+/* The commits that exist from "first" to "last", inclusive and ascending. */
+extern PgfLogFiles pgf_log_commits(PgfDeltaLog *log, int64_t first, int64_t last);
+
+/* The parts of the newest complete checkpoint at or before a version, or none. */
+extern PgfLogFiles pgf_log_checkpoint(PgfDeltaLog *log, int64_t version);
+
+/* A file of the newest checkpoint that is empty or lacks parts, or NULL. */
+extern const PgfLogFile *pgf_log_unusable_checkpoint(PgfDeltaLog *log);
+
+/* A version's checksum file, or NULL. */
+extern PgfLogFile *pgf_log_checksum(PgfDeltaLog *log, int64_t version);
+
+/* Every sidecar of any checkpoint, and the one of a given file name or NULL. */
+extern PgfLogFiles pgf_log_sidecars(PgfDeltaLog *log);
+extern PgfLogFile *pgf_log_sidecar(PgfDeltaLog *log, PgfSlice name);
+
+/* Makes sure that the files have their sizes. */
+extern bool pgf_log_describe(PgfLogFiles files, PgfReadError *error);
+
+#endif

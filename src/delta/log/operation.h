@@ -1,0 +1,24 @@
+/*
+ * operation.h
+ *	  What a commit says of the command that wrote it.
+ */
+#ifndef PGF_DELTA_OPERATION_H
+#define PGF_DELTA_OPERATION_H
+
+#include "delta/log/commits.h"
+
+/* Slices are absent where the commit lacks them, or has another type there. */
+typedef struct PgfOperation
+{
+	PgfSlice user_metadata;
+	PgfSlice zorder_by; /* a JSON array of column names */
+	bool is_automatic;	/* a writer's auto compaction */
+	bool replaces_table;
+	bool reads_table;	  /* it overwrites, or says that it is no blind append */
+	int64_t execution_ms; /* or PGF_UNKNOWN */
+} PgfOperation;
+
+/* From a commitInfo action. The result points into it, or into the arena. */
+extern PgfOperation pgf_operation(const PgfDeltaAction *action, PgfArena *arena);
+
+#endif

@@ -1,0 +1,269 @@
+/*
+ * changes.c
+ *	  Replays the JSON files of a snapshot: the newest action for each key wins.
+ */
+#include "delta/snapshot/changes.h"
+
+#include <stdlib.h>
+
+#include "base/parallel.h"
+
+/* Table-wide actions, of which only the newest counts. */
+static const PgfDeltaActionKind single_kinds[] = {
+	PGF_ACTION_PROTOCOL, PGF_ACTION_METADATA, PGF_ACTION_DOMAIN};
+#define SINGLE_KINDS (sizeof(single_kinds) / sizeof(single_kinds[0]))
+
+/* Kept as text, so that a log with a schema in every commit holds only one. */
+typedef struct Candidate
+{
+	PgfArray json; /* empty while there is none */
+	size_t batch;
+	const PgfStoredFile *source;
+} Candidate;
+
+typedef struct Worker
+{
+	PgfBatchReader reader;
+	PgfArray changes;
+	Candidate newest[SINGLE_KINDS];
+} Worker;
+
+typedef struct Replay
+{
+	PgfChanges *changes;
+	PgfLogFiles files;
+	PgfTableState *state;
+	Worker workers[PGF_MAX_CPU_WORKERS];
+} Replay;
+
+/* A hash of the eight bytes of a path where Spark's file names have their UUID. */
+static inline uint16_t
+filter_bit(PgfSlice path)
+{
+	const size_t from_end = 32;
+	uint64_t sample = 0;
+
+	if (path.length >= from_end)
+		memcpy(&sample, path.data + path.length - from_end, sizeof(sample));
+	return (uint16_t) (sample * UINT64_C(0x9E3779B97F4A7C15) >> 48);
+}
+
+static bool
+note_change(Replay *replay, Worker *worker, const PgfDeltaFile *file,
+			PgfReadError *error)
+{
+	PgfChange *change = pgf_array_extend(&worker->changes, 1, sizeof(*change), error);
+	uint16_t bit = filter_bit(file->path);
+
+	if (!change)
+		return false;
+	*change =
+		(PgfChange){.key = pgf_file_key(&replay->changes->seed, file),
+					.size = file->size,
+					.rows = file->rows,
+					.deleted_rows = file->deleted_rows,
+					.commit = (uint32_t) (worker->reader.file - replay->files.files),
+					.removed = file->removed,
+					.has_vector = file->has_vector};
+	replay->changes->path_filter[bit / 8] |= 1 << bit % 8;
+	return true;
+}
+
+/* A worker meets its batches in order, so what it meets last is its newest. */
+static bool
+note_single(Worker *worker, size_t batch, const PgfDeltaAction *action,
+			PgfReadError *error)
+{
+	Candidate *candidate = worker->newest;
+
+	for (size_t kind = 0; kind < SINGLE_KINDS; kind++)
+		if (single_kinds[kind] == action->kind)
+			candidate = &worker->newest[kind];
+	if (!pgf_array_reserve(&candidate->json, action->json.length, error))
+		return false;
+	memcpy(candidate->json.items, action->json.data, action->json.length);
+	candidate->json.count = action->json.length;
+	candidate->batch = batch;
+	candidate->source = &worker->reader.file->stored;
+	return true;
+}
+
+static bool
+note_action(Replay *replay, Worker *worker, size_t batch, const PgfDeltaAction *action,
+			PgfReadError *error)
+{
+	if (action->kind == PGF_ACTION_ADD || action->kind == PGF_ACTION_REMOVE)
+		return note_change(replay, worker, &action->file, error);
+	if (action->kind == PGF_ACTION_SIDECAR)
+		return action->version != replay->state->snapshot->checkpoint_version ||
+			   pgf_state_use_sidecar(replay->state, action->file.path,
+									 &worker->reader.file->stored, error);
+	if (action->kind == PGF_ACTION_DOMAIN &&
+		!pgf_is_clustering_domain(action->domain.name))
+		return true;
+	return note_single(worker, batch, action, error);
+}
+
+static bool
+read_batch(void *arg, size_t batch, int worker_number, PgfReadError *error)
+{
+	Replay *replay = arg;
+	Worker *worker = &replay->workers[worker_number];
+	const PgfCommitBatch *batches = replay->changes->batches.items;
+	PgfChangeList *list = &replay->changes->lists[batch];
+	const PgfDeltaAction *action;
+
+	worker->reader.kinds = ~(unsigned) (PGF_ACTION_CDC | PGF_ACTION_COMMIT_INFO);
+	worker->reader.fields = PGF_FIELD_ROWS;
+	worker->changes.count = 0;
+	if (!pgf_batch_start(&worker->reader, &batches[batch], error))
+		return false;
+	do
+	{
+		if (!pgf_batch_next(&worker->reader, &action, error) ||
+			(action && !note_action(replay, worker, batch, action, error)))
+			return false;
+	} while (action);
+
+	if (worker->changes.count == 0)
+		return true;
+	list->changes = malloc(worker->changes.count * sizeof(PgfChange));
+	if (!list->changes)
+		return pgf_read_no_memory(error);
+	list->count = worker->changes.count;
+	memcpy(list->changes, worker->changes.items, list->count * sizeof(PgfChange));
+	return true;
+}
+
+static bool
+adopt_newest(Replay *replay, size_t kind, PgfReadError *error)
+{
+	PgfDeltaAction action = {.kind = single_kinds[kind]};
+	const Candidate *newest = NULL;
+	PgfJsonScan scan;
+
+	for (int i = 0; i < PGF_MAX_CPU_WORKERS; i++)
+	{
+		const Candidate *candidate = &replay->workers[i].newest[kind];
+
+		if (candidate->json.count > 0 && (!newest || candidate->batch > newest->batch))
+			newest = candidate;
+	}
+	if (!newest)
+		return true;
+
+	/* It has been parsed once, so only memory can fail now. */
+	scan = pgf_scan_start((PgfSlice){newest->json.items, newest->json.count},
+						  replay->state->memory);
+	pgf_action_parse(&scan, 0, &action);
+	if (scan.fault != PGF_SCAN_OK)
+		return pgf_read_no_memory(error);
+	return pgf_state_adopt(replay->state, &action, newest->source, error);
+}
+
+/* The slot that holds a key, or else the empty one where it belongs. */
+static inline PgfChange **
+slot_for(const PgfChanges *changes, PgfFileKey key)
+{
+	size_t index = (size_t) (((__uint128_t) key.low * changes->slot_count) >> 64);
+	const PgfChange *change;
+
+	while ((change = changes->slots[index]) &&
+		   (change->key.low != key.low || change->key.high != key.high))
+		if (++index == changes->slot_count)
+			index = 0;
+	return &changes->slots[index];
+}
+
+/* Lines of one commit have no order. If it adds and removes a key, the add holds. */
+static void
+enter_change(PgfChanges *changes, PgfChange *change)
+{
+	PgfChange **slot = slot_for(changes, change->key);
+	PgfChange *older = *slot;
+
+	if (older && older->commit == change->commit && change->removed && !older->removed)
+		return;
+	if (older)
+		older->newest = false;
+	change->newest = true;
+	*slot = change;
+}
+
+static bool
+find_newest_changes(PgfChanges *changes, PgfCancelCheck cancelled, PgfReadError *error)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < changes->batches.count; i++)
+		count += changes->lists[i].count;
+	if (count == 0)
+		return true;
+
+	changes->slot_count = count + count / 3 + 1;
+	changes->slots = calloc(changes->slot_count, sizeof(PgfChange *));
+	if (!changes->slots)
+		return pgf_read_no_memory(error);
+	for (size_t i = 0; i < changes->batches.count; i++)
+	{
+		if (!pgf_read_may_continue(cancelled, error))
+			return false;
+		for (size_t j = 0; j < changes->lists[i].count; j++)
+			enter_change(changes, &changes->lists[i].changes[j]);
+	}
+	return true;
+}
+
+static void
+free_worker(Worker *worker)
+{
+	pgf_batch_reader_free(&worker->reader);
+	pgf_array_free(&worker->changes);
+	for (size_t kind = 0; kind < SINGLE_KINDS; kind++)
+		pgf_array_free(&worker->newest[kind].json);
+}
+
+bool
+pgf_changes_read(PgfChanges *changes, PgfLogFiles files, PgfTableState *state,
+				 PgfReadError *error)
+{
+	Replay replay = {.changes = changes, .files = files, .state = state};
+	bool ok;
+
+	if (files.count == 0)
+		return true;
+	if (!pgf_key_seed_init(&changes->seed, error) ||
+		!pgf_plan_batches(files, &changes->batches, error))
+		return false;
+	changes->lists = calloc(changes->batches.count, sizeof(PgfChangeList));
+	if (!changes->lists)
+		return pgf_read_no_memory(error);
+
+	ok = pgf_parallel_for(changes->batches.count, PGF_SPARE_CORES, read_batch, &replay,
+						  error);
+	for (size_t kind = 0; ok && kind < SINGLE_KINDS; kind++)
+		ok = adopt_newest(&replay, kind, error);
+	for (int i = 0; i < PGF_MAX_CPU_WORKERS; i++)
+		free_worker(&replay.workers[i]);
+	return ok &&
+		   find_newest_changes(changes, files.files->stored.storage->cancelled, error);
+}
+
+bool
+pgf_changes_override(const PgfChanges *changes, const PgfDeltaFile *file)
+{
+	uint16_t bit = filter_bit(file->path);
+
+	return (changes->path_filter[bit / 8] >> bit % 8 & 1) &&
+		   *slot_for(changes, pgf_file_key(&changes->seed, file));
+}
+
+void
+pgf_changes_free(PgfChanges *changes)
+{
+	for (size_t i = 0; changes->lists && i < changes->batches.count; i++)
+		free(changes->lists[i].changes);
+	free(changes->lists);
+	free(changes->slots);
+	pgf_array_free(&changes->batches);
+}

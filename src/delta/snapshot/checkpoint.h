@@ -1,0 +1,58 @@
+/*
+ * checkpoint.h
+ *	  The actions in a Parquet checkpoint or sidecar. For use within delta/.
+ */
+#ifndef PGF_DELTA_CHECKPOINT_H
+#define PGF_DELTA_CHECKPOINT_H
+
+#include "delta/snapshot/changes.h"
+#include "delta/snapshot/checkpoint_row.h"
+
+/* Gives the state the table-wide actions that it lacks, and the sidecars. */
+extern bool pgf_checkpoint_read_state(const PgfParquetFile *file, PgfTableState *state,
+									  PgfReadError *error);
+
+/* The adds, or the removes, among some rows of a row group. */
+typedef struct PgfCheckpointSlice
+{
+	const PgfParquetFile *file;
+	const PgfParquetGroup *group;
+	int64_t start;
+	int64_t end;
+	bool removes;
+} PgfCheckpointSlice;
+
+/* Start it zeroed but for the first two members. Its buffers serve many slices. */
+typedef struct PgfSliceReader
+{
+	const PgfChanges *changes; /* files that these override are left out */
+	unsigned fields;
+
+	PgfCheckpointSlice slice;
+	PgfArray columns;					 /* of PgfParquetField pointers */
+	int action_level;					 /* at which a row holds such an action */
+	int vector_level;					 /* at which it has a deletion vector */
+	const PgfParquetField *stats_struct; /* if it is to be written as JSON */
+	PgfCheckpointRow row;
+	PgfArena arena;
+	PgfArray stats_json;
+	PgfDeltaFile file;
+} PgfSliceReader;
+
+extern bool pgf_slice_start(PgfSliceReader *reader, const PgfCheckpointSlice *slice,
+							PgfReadError *error);
+
+/* Sets *file, valid until the next call, or to NULL at the end of the slice. */
+extern bool pgf_slice_next(PgfSliceReader *reader, const PgfDeltaFile **file,
+						   PgfReadError *error);
+extern void pgf_slice_reader_free(PgfSliceReader *reader);
+
+/*
+ * Writes a row's statistics struct as JSON, in "json". Its leaves are the row's
+ * columns from "first_column" on. The result is absent if they are all null.
+ */
+extern PgfSlice pgf_stats_struct_json(PgfCheckpointRow *row,
+									  const PgfParquetField *stats, int first_column,
+									  PgfArray *json);
+
+#endif

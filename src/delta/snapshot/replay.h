@@ -1,0 +1,30 @@
+/*
+ * replay.h
+ *	  What lies behind a PgfDeltaSnapshot. For use within delta/.
+ */
+#ifndef PGF_DELTA_REPLAY_H
+#define PGF_DELTA_REPLAY_H
+
+#include "delta/snapshot/checkpoint.h"
+
+typedef struct PgfReplay
+{
+	PgfDeltaSnapshot snapshot; /* first */
+	PgfArena memory;
+
+	/* Copies of the log's entries, since their tails are this snapshot's. */
+	PgfLogFiles json_files;	   /* a checkpoint in JSON, if any, then the commits */
+	PgfLogFiles parquet_files; /* the checkpoint's parts, then its sidecars */
+	PgfLogFile checksum;	   /* its path is NULL if there is none */
+	PgfArray part_tails;	   /* with those of the JSON files and the checksum */
+	PgfArray sidecar_tails;
+
+	PgfChanges changes;
+	PgfParquetFile *footers; /* one for each of parquet_files */
+} PgfReplay;
+
+/* Compares what a whole scan found with the version's checksum file, if it has one. */
+extern bool pgf_replay_verify(const PgfReplay *replay, int64_t files, int64_t bytes,
+							  PgfReadError *error);
+
+#endif

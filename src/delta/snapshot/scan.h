@@ -1,0 +1,49 @@
+/*
+ * scan.h
+ *	  The live files of a snapshot, streamed in no particular order.
+ *
+ * "fields" is a set of PgfDeltaField; a checkpoint's other columns are not
+ * read. A snapshot can be scanned any number of times. Corruption can come to
+ * light as late as the last file, so trust a result only once the scan ends.
+ */
+#ifndef PGF_DELTA_SCAN_H
+#define PGF_DELTA_SCAN_H
+
+#include "base/parallel.h"
+#include "delta/snapshot/snapshot.h"
+
+/*
+ * Must not throw. Runs on several threads: keep state for each worker, of which
+ * there are at most PGF_MAX_CPU_WORKERS, a cache line apart, and merge it
+ * afterwards. The file is valid during the call only.
+ */
+typedef bool (*PgfDeltaFileVisitor)(void *arg, int worker, const PgfDeltaFile *file,
+									PgfReadError *error);
+
+/* Visits every file, on all spare cores. The fast way to aggregate. */
+extern bool pgf_delta_scan_parallel(PgfDeltaSnapshot *snapshot, unsigned fields,
+									PgfDeltaFileVisitor visit, void *arg,
+									PgfReadError *error);
+
+/*
+ * The same files one at a time. No thread is started, and the storage is used only by
+ * the caller's. It may throw between calls, provided that its cleanup closes the scan.
+ */
+typedef struct PgfDeltaScan PgfDeltaScan;
+
+extern PgfDeltaScan *pgf_delta_scan_open(PgfDeltaSnapshot *snapshot, unsigned fields,
+										 PgfReadError *error);
+
+/* Sets *file, valid until the next call, or to NULL at the end. */
+extern bool pgf_delta_scan_next(PgfDeltaScan *scan, const PgfDeltaFile **file,
+								PgfReadError *error);
+extern void pgf_delta_scan_close(PgfDeltaScan *scan);
+
+/* A whole scan of that sort, which shows each file to a function that does not throw.
+ */
+extern bool pgf_delta_scan_each(PgfDeltaSnapshot *snapshot, unsigned fields,
+								bool (*visit)(void *arg, const PgfDeltaFile *file,
+											  PgfReadError *error),
+								void *arg, PgfReadError *error);
+
+#endif

@@ -1,0 +1,317 @@
+/*
+ * snapshot.c
+ *	  Chooses the files that make up a version, and reads them up to the data rows.
+ */
+#include "delta/snapshot/replay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/parallel.h"
+
+/* Holds the footer of most checkpoints, and the whole of a small one. */
+#define LEAST_TAIL_BYTES ((size_t) 64 * 1024)
+
+/* What a snapshot fetches ahead and keeps: of Parquet, and again of remote JSON. */
+#define MOST_KEPT_BYTES ((size_t) 8 * 1024 * 1024)
+
+/* A checksum file may list the table's files too. Such a long one is ignored. */
+#define MOST_CHECKSUM_BYTES ((int64_t) 1024 * 1024)
+
+/* Reading this many footers takes longer than starting a thread. */
+#define MANY_FOOTERS 8
+
+static bool
+missing_commit(PgfDeltaLog *log, int64_t missing, int64_t version, PgfReadError *error)
+{
+	const PgfLogFile *unusable = pgf_log_unusable_checkpoint(log);
+
+	if (version < log->latest_version && version < pgf_delta_log_oldest_version(log))
+		return pgf_read_fail(error, PGF_READ_NO_VERSION,
+							 "version %" PRId64 " is no longer in the log", version);
+	if (unusable && unusable->version >= missing && unusable->version <= version)
+		return pgf_file_corrupt(
+			&unusable->stored,
+			"it is empty or lacks parts, and commits before it are missing", error);
+	return pgf_read_fail(error, PGF_READ_CORRUPT,
+						 "missing commit \"" PGF_LOG_FOLDER "/%020" PRId64 ".json\"",
+						 missing);
+}
+
+static bool
+find_commits(PgfDeltaLog *log, int64_t first, int64_t last, PgfLogFiles *commits,
+			 PgfReadError *error)
+{
+	size_t present = 0;
+
+	*commits = pgf_log_commits(log, first, last);
+	while (present < commits->count &&
+		   commits->files[present].version == first + (int64_t) present)
+		present++;
+	if (first + (int64_t) present <= last)
+		return missing_commit(log, first + (int64_t) present, last, error);
+	return pgf_log_describe(*commits, error);
+}
+
+static void
+append_files(PgfLogFiles *target, PgfLogFiles files)
+{
+	for (size_t i = 0; i < files.count; i++)
+		target->files[target->count++] = files.files[i];
+}
+
+static bool
+choose_files(PgfReplay *replay, PgfReadError *error)
+{
+	PgfDeltaSnapshot *snapshot = &replay->snapshot;
+	PgfDeltaLog *log = snapshot->log;
+	PgfLogFiles parts = pgf_log_checkpoint(log, snapshot->version);
+	PgfLogFile *checksum = pgf_log_checksum(log, snapshot->version);
+	size_t most_parquet = parts.count + pgf_log_sidecars(log).count;
+	PgfLogFiles commits;
+	bool in_json;
+
+	snapshot->checkpoint_version = parts.count > 0 ? parts.files->version : PGF_UNKNOWN;
+	if (!find_commits(log, snapshot->checkpoint_version + 1, snapshot->version,
+					  &commits, error) ||
+		(checksum && !pgf_log_describe((PgfLogFiles){checksum, 1}, error)))
+		return false;
+	if (checksum && checksum->stored.entry.size <= MOST_CHECKSUM_BYTES)
+		replay->checksum = *checksum;
+
+	replay->json_files.files = calloc(commits.count + 1, sizeof(PgfLogFile));
+	replay->parquet_files.files = calloc(most_parquet + 1, sizeof(PgfLogFile));
+	replay->footers = calloc(most_parquet + 1, sizeof(PgfParquetFile));
+	if (!replay->json_files.files || !replay->parquet_files.files || !replay->footers)
+		return pgf_read_no_memory(error);
+	in_json = parts.count > 0 &&
+			  strcmp(strrchr(parts.files->stored.entry.path, '.'), ".json") == 0;
+	append_files(in_json ? &replay->json_files : &replay->parquet_files, parts);
+	append_files(&replay->json_files, commits);
+	return true;
+}
+
+static bool
+want_tail(PgfArray *ranges, PgfStoredFile *file, size_t length, PgfReadError *error)
+{
+	PgfFileRange *range = pgf_array_extend(ranges, 1, sizeof(*range), error);
+
+	if (range)
+		*range =
+			(PgfFileRange){file, file->entry.size - (int64_t) length, length, NULL};
+	return range != NULL;
+}
+
+/* Asks for the whole of each small Parquet file, and the footer of each other. */
+static bool
+want_parquet(PgfArray *ranges, PgfLogFiles files, size_t first, PgfReadError *error)
+{
+	size_t total = 0;
+
+	for (size_t i = first; i < files.count && total < MOST_KEPT_BYTES; i++)
+	{
+		PgfStoredFile *file = &files.files[i].stored;
+		size_t length = (size_t) file->entry.size;
+
+		if (length > LEAST_TAIL_BYTES + 2 * file->storage->request_bytes)
+			length = LEAST_TAIL_BYTES + file->storage->request_bytes / 4;
+		total += length;
+		if (!want_tail(ranges, file, length, error))
+			return false;
+	}
+	return true;
+}
+
+static bool
+want_json(PgfArray *ranges, PgfReplay *replay, PgfReadError *error)
+{
+	PgfStoredFile *checksum = &replay->checksum.stored;
+	size_t room =
+		replay->snapshot.log->storage->request_bytes > 0 ? MOST_KEPT_BYTES : 0;
+
+	for (size_t i = 0; i < replay->json_files.count; i++)
+	{
+		PgfStoredFile *file = &replay->json_files.files[i].stored;
+
+		if ((size_t) file->entry.size >= room)
+			continue;
+		room -= (size_t) file->entry.size;
+		if (!want_tail(ranges, file, (size_t) file->entry.size, error))
+			return false;
+	}
+	return !checksum->entry.path ||
+		   want_tail(ranges, checksum, (size_t) checksum->entry.size, error);
+}
+
+/* One round trip: for the checkpoint with the commits, or else for the sidecars. */
+static bool
+fetch_ahead(PgfReplay *replay, size_t first_parquet, bool sidecars, PgfReadError *error)
+{
+	PgfArray wanted = {0};
+	bool ok =
+		want_parquet(&wanted, replay->parquet_files, first_parquet, error) &&
+		(sidecars || want_json(&wanted, replay, error)) &&
+		pgf_read_ranges(wanted.items, wanted.count,
+						sidecars ? &replay->sidecar_tails : &replay->part_tails, error);
+
+	for (size_t i = 0; ok && i < wanted.count; i++)
+	{
+		PgfFileRange *range = (PgfFileRange *) wanted.items + i;
+
+		range->file->tail = (PgfSlice){range->data, range->length};
+	}
+	pgf_array_free(&wanted);
+	return ok;
+}
+
+static bool
+open_footer(void *arg, size_t index, int worker, PgfReadError *error)
+{
+	PgfReplay *replay = arg;
+
+	(void) worker;
+	return replay->footers[index].root ||
+		   pgf_parquet_open(&replay->footers[index],
+							&replay->parquet_files.files[index].stored, error);
+}
+
+static bool
+open_footers(PgfReplay *replay, PgfReadError *error)
+{
+	size_t count = replay->parquet_files.count;
+
+	return pgf_parallel_for(count, count < MANY_FOOTERS ? 1 : PGF_SPARE_CORES,
+							open_footer, replay, error);
+}
+
+static bool
+open_sidecars(PgfReplay *replay, const PgfTableState *state, PgfReadError *error)
+{
+	PgfLogFiles listed = pgf_log_sidecars(replay->snapshot.log);
+	size_t parts = replay->parquet_files.count;
+
+	for (size_t i = 0; i < listed.count; i++)
+	{
+		PgfLogFiles sidecar = {&listed.files[i], 1};
+
+		if (!state->sidecars_used[i])
+			continue;
+		if (!pgf_log_describe(sidecar, error))
+			return false;
+		append_files(&replay->parquet_files, sidecar);
+	}
+	return replay->parquet_files.count == parts ||
+		   (fetch_ahead(replay, parts, true, error) && open_footers(replay, error));
+}
+
+static bool
+read_files(PgfReplay *replay, PgfTableState *state, PgfReadError *error)
+{
+	if (!fetch_ahead(replay, 0, false, error) ||
+		!pgf_changes_read(&replay->changes, replay->json_files, state, error) ||
+		!open_footers(replay, error))
+		return false;
+	for (size_t i = 0; i < replay->parquet_files.count; i++)
+		if (!pgf_checkpoint_read_state(&replay->footers[i], state, error))
+			return false;
+	return pgf_state_finish(state, error) && open_sidecars(replay, state, error);
+}
+
+static bool
+replay_log(PgfReplay *replay, PgfReadError *error)
+{
+	PgfDeltaSnapshot *snapshot = &replay->snapshot;
+	PgfTableState state = {.snapshot = snapshot, .memory = &replay->memory};
+	bool ok;
+
+	if (snapshot->version < 0 || snapshot->version > snapshot->log->latest_version)
+		return pgf_read_fail(error, PGF_READ_NO_VERSION,
+							 "version %" PRId64
+							 " does not exist; the latest is %" PRId64,
+							 snapshot->version, snapshot->log->latest_version);
+	state.sidecars_used =
+		calloc(pgf_log_sidecars(snapshot->log).count + 1, sizeof(atomic_bool));
+	if (!state.sidecars_used)
+		return pgf_read_no_memory(error);
+	ok = choose_files(replay, error) && read_files(replay, &state, error);
+	free(state.sidecars_used);
+	return ok;
+}
+
+PgfDeltaSnapshot *
+pgf_delta_snapshot_open(PgfDeltaLog *log, int64_t version, PgfReadError *error)
+{
+	PgfReplay *replay = calloc(1, sizeof(PgfReplay));
+
+	if (!replay)
+	{
+		pgf_read_no_memory(error);
+		return NULL;
+	}
+	replay->snapshot.log = log;
+	replay->snapshot.version =
+		version == PGF_LATEST_VERSION ? log->latest_version : version;
+	if (replay_log(replay, error))
+		return &replay->snapshot;
+	pgf_delta_snapshot_close(&replay->snapshot);
+	return NULL;
+}
+
+void
+pgf_delta_snapshot_close(PgfDeltaSnapshot *snapshot)
+{
+	PgfReplay *replay = (PgfReplay *) snapshot;
+
+	if (!replay)
+		return;
+	for (size_t i = 0; i < replay->parquet_files.count; i++)
+		pgf_parquet_close(&replay->footers[i]);
+	free(replay->footers);
+	free(replay->parquet_files.files);
+	free(replay->json_files.files);
+	pgf_changes_free(&replay->changes);
+	pgf_array_free(&replay->part_tails);
+	pgf_array_free(&replay->sidecar_tails);
+	pgf_arena_free(&replay->memory);
+	free(replay);
+}
+
+/*
+ * This is what catches a commit cut off at the end of a line. The file is optional,
+ * so one that cannot be parsed counts as absent.
+ */
+bool
+pgf_replay_verify(const PgfReplay *replay, int64_t files, int64_t bytes,
+				  PgfReadError *error)
+{
+	const PgfStoredFile *checksum = &replay->checksum.stored;
+	int64_t expected_files = files;
+	int64_t expected_bytes = bytes;
+	PgfArena arena = {0};
+	PgfJsonScan scan;
+	PgfSlice key;
+
+	if (!checksum->tail.data)
+		return true;
+	scan = pgf_scan_start(checksum->tail, &arena);
+	pgf_scan_enter(&scan, '{');
+	while (pgf_scan_member(&scan, &key))
+	{
+		if (pgf_slice_is(key, "numFiles"))
+			expected_files = pgf_scan_integer(&scan, files);
+		else if (pgf_slice_is(key, "tableSizeBytes"))
+			expected_bytes = pgf_scan_integer(&scan, bytes);
+		else
+			pgf_scan_skip(&scan);
+	}
+	pgf_arena_free(&arena);
+	if (!pgf_scan_finish(&scan) || (expected_files == files && expected_bytes == bytes))
+		return true;
+	return pgf_read_fail(error, PGF_READ_CORRUPT,
+						 "the log up to \"" PGF_LOG_FOLDER "/%020" PRId64
+						 ".json\" gives %" PRId64 " files of %" PRId64
+						 " bytes, but \"%s\" records %" PRId64 " files of %" PRId64
+						 " bytes",
+						 replay->snapshot.version, files, bytes, checksum->entry.path,
+						 expected_files, expected_bytes);
+}

@@ -1,0 +1,42 @@
+/*
+ * snapshot.h
+ *	  The state of a table at one version.
+ */
+#ifndef PGF_DELTA_SNAPSHOT_H
+#define PGF_DELTA_SNAPSHOT_H
+
+#include "delta/log/action.h"
+#include "delta/log/log.h"
+
+#define PGF_LATEST_VERSION INT64_C(-1)
+
+/* A column by the physical names on the way to it, outermost first. */
+typedef PgfDeltaNames PgfDeltaColumnPath;
+
+/* Read-only. All that it points to lasts until it is closed. */
+typedef struct PgfDeltaSnapshot
+{
+	PgfDeltaLog *log; /* borrowed */
+	int64_t version;
+	int64_t checkpoint_version; /* where replay started, or PGF_UNKNOWN */
+	PgfDeltaProtocol protocol;
+	PgfDeltaMetadata metadata;
+
+	bool column_mapping;  /* physical names may differ from logical ones */
+	bool catalog_managed; /* its catalog may know of later versions */
+	bool clustered;		  /* liquid clustering, even if by no column */
+	const PgfDeltaColumnPath *clustering_columns;
+	size_t clustering_column_count;
+} PgfDeltaSnapshot;
+
+/*
+ * Replays the commits since the newest checkpoint at or before the version, and
+ * refuses a reader protocol that we do not know. For a small table this is one
+ * round trip, and scans need no more. It keeps about 50 bytes for each file
+ * action in those commits, and nothing for the files of the checkpoint.
+ */
+extern PgfDeltaSnapshot *pgf_delta_snapshot_open(PgfDeltaLog *log, int64_t version,
+												 PgfReadError *error);
+extern void pgf_delta_snapshot_close(PgfDeltaSnapshot *snapshot);
+
+#endif

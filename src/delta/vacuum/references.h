@@ -1,0 +1,45 @@
+/*
+ * references.h
+ *	  The files that a table names from outside its folder, as a shallow clone does.
+ *
+ * Nothing throws.
+ */
+#ifndef PGF_DELTA_REFERENCES_H
+#define PGF_DELTA_REFERENCES_H
+
+#include "delta/log/action.h"
+#include "delta/log/log.h"
+
+typedef struct PgfHeldVersion
+{
+	const char *table_id; /* from the log, so it follows a table that is renamed */
+	int64_t version;
+} PgfHeldVersion;
+
+/* Which versions count, besides the latest. */
+typedef struct PgfNeededVersions
+{
+	int64_t now_ms; /* those in the table's retention then, unless PGF_UNKNOWN */
+	const PgfHeldVersion *holds;
+	size_t hold_count;
+	int64_t least_retention_ms; /* counts in place of a shorter one in the log */
+	bool only_if_held;			/* a table without a hold then needs nothing */
+} PgfNeededVersions;
+
+/* Does it name its file or its vector by absolute path, or through ".."? */
+extern bool pgf_file_refers_outside(const PgfDeltaFile *file);
+
+/*
+ * Gets a file's path as pgf_canonical_path() gives it, valid during the call, once or
+ * more.
+ */
+typedef bool (*PgfReferenceVisitor)(void *arg, const char *path, PgfReadError *error);
+
+/* Visits such paths of the needed versions and their feeds, for a table at "location".
+ */
+extern bool pgf_delta_references(PgfDeltaLog *log, const char *location,
+								 const PgfNeededVersions *needed,
+								 PgfReferenceVisitor visit, void *arg,
+								 PgfReadError *error);
+
+#endif

@@ -1,0 +1,169 @@
+/*
+ * vacuum_paths.c
+ *	  Paths as Spark's VACUUM understands them, and the index of those that a log names.
+ */
+#include "delta/vacuum/vacuum_state.h"
+
+#include <stdlib.h>
+
+#define FIRST_SLOT_COUNT 256
+
+PgfFileKey
+pgf_path_key(const PgfSurveyState *state, PgfSlice path)
+{
+	return pgf_file_key(&state->seed, &(PgfDeltaFile){.path = path});
+}
+
+/* The key's slot, or the empty one where it belongs. */
+static uint32_t *
+find_slot(const PgfSurveyState *state, PgfFileKey key)
+{
+	const PgfKnownPath *paths = state->paths.items;
+
+	for (size_t i = key.low;; i++)
+	{
+		uint32_t *slot = &state->slots[i & (state->slot_count - 1)];
+
+		if (*slot == 0 || (paths[*slot - 1].key.low == key.low &&
+						   paths[*slot - 1].key.high == key.high))
+			return slot;
+	}
+}
+
+static bool
+grow_slots(PgfSurveyState *state, PgfReadError *error)
+{
+	const PgfKnownPath *paths = state->paths.items;
+	size_t count = state->slots ? state->slot_count * 4 : FIRST_SLOT_COUNT;
+	uint32_t *slots = count <= UINT32_MAX ? calloc(count, sizeof(uint32_t)) : NULL;
+
+	if (!slots)
+		return pgf_read_no_memory(error);
+	for (uint32_t number = 1; number <= state->paths.count; number++)
+	{
+		size_t i = paths[number - 1].key.low;
+
+		while (slots[i & (count - 1)] != 0)
+			i++;
+		slots[i & (count - 1)] = number;
+	}
+	free(state->slots);
+	state->slots = slots;
+	state->slot_count = count;
+	return true;
+}
+
+PgfKnownPath *
+pgf_path_find(const PgfSurveyState *state, PgfFileKey key)
+{
+	uint32_t number = state->slots ? *find_slot(state, key) : 0;
+
+	return number ? (PgfKnownPath *) state->paths.items + number - 1 : NULL;
+}
+
+PgfKnownPath *
+pgf_path_add(PgfSurveyState *state, PgfFileKey key, PgfReadError *error)
+{
+	PgfKnownPath *known;
+	uint32_t *slot;
+
+	if (state->paths.count >= state->slot_count / 2 && !grow_slots(state, error))
+		return NULL;
+	slot = find_slot(state, key);
+	if (*slot != 0)
+		return (PgfKnownPath *) state->paths.items + *slot - 1;
+
+	known = pgf_array_extend(&state->paths, 1, sizeof(PgfKnownPath), error);
+	if (known)
+	{
+		*known = (PgfKnownPath){.key = key};
+		*slot = (uint32_t) state->paths.count;
+	}
+	return known;
+}
+
+bool
+pgf_metadata_is_hidden(const PgfDeltaMetadata *metadata)
+{
+	const char *formats =
+		pgf_delta_property(metadata, "delta.universalFormat.enabledFormats");
+
+	return formats && strstr(formats, "iceberg");
+}
+
+static bool
+is_partition_folder(PgfDeltaNames columns, PgfSlice name)
+{
+	for (size_t i = 0; i < columns.count; i++)
+	{
+		size_t length = strlen(columns.names[i]);
+
+		if (name.length > length && name.data[length] == '=' &&
+			pgf_slice_starts(name, columns.names[i]))
+			return true;
+	}
+	return false;
+}
+
+bool
+pgf_path_is_hidden(const PgfSurveyState *state, PgfSlice path)
+{
+	for (PgfSlice name; pgf_next_name(&path, &name);)
+	{
+		if (state->hides_metadata && pgf_slice_is(name, "metadata"))
+			return true;
+		if ((pgf_slice_starts(name, "_") || pgf_slice_starts(name, ".")) &&
+			!pgf_slice_starts(name, "_delta_index") &&
+			!pgf_slice_starts(name, "_change_data") &&
+			!is_partition_folder(state->snapshot->metadata.partition_columns, name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Spark compares escaped paths as text, and escapes a listed one as java.net.URI does:
+ * these characters only, in capital digits.  Beyond ASCII they are the control
+ * characters and the spaces, of which we know the common ones.
+ */
+static size_t
+javas_escape_length(PgfSlice text)
+{
+	static const char *const escapes[] = {
+		"%20", "%25", "%22", "%23", "%3C",	  "%3E",	   "%3F",
+		"%5B", "%5C", "%5D", "%5E", "%60",	  "%7B",	   "%7C",
+		"%7D", "%7F", "%09", "%0A", "%C2%A0", "%E2%80%AF", "%E3%80%80"};
+
+	for (size_t i = 0; i < sizeof(escapes) / sizeof(escapes[0]); i++)
+		if (pgf_slice_starts(text, escapes[i]))
+			return strlen(escapes[i]);
+	return 0;
+}
+
+bool
+pgf_path_is_misspelled(PgfSlice logged)
+{
+	const char *end = logged.data + logged.length;
+	const char *at = logged.data;
+
+	while ((at = memchr(at, '%', (size_t) (end - at))) != NULL)
+	{
+		size_t length = javas_escape_length((PgfSlice){at, (size_t) (end - at)});
+
+		if (length == 0)
+			return true;
+		at += length;
+	}
+	return false;
+}
+
+PgfSlice
+pgf_vacuum_inside(const char *location, PgfSlice path)
+{
+	size_t length = strlen(location);
+
+	if (path.length <= length + 1 || path.data[length] != '/' ||
+		!pgf_slice_starts(path, location))
+		return (PgfSlice){0};
+	return (PgfSlice){path.data + length + 1, path.length - length - 1};
+}

@@ -1,0 +1,166 @@
+/*
+ * livy_engine.c
+ *	  The engine that runs commands as statements in its lane's Spark session.
+ */
+#include "postgres.h"
+
+#include "engines/session.h"
+#include "jobs/engine.h"
+#include "jobs/worker.h"
+#include "pg/errors.h"
+#include "pg/wait.h"
+
+/*
+ * Polls are frequent at first, so the session's health is not asked with each of them.
+ */
+#define TRUST_SESSION_MS 10000
+
+/* A standby that was behind when promoted knows the session, but not all sent to it. */
+static const char *
+livy_recall(const PgfJob *job)
+{
+	return pgf_session_is_inherited(job)
+			   ? pgf_livy_find(pgf_session_of(job), job->marker)
+			   : NULL;
+}
+
+static const char *
+livy_submit_together(const List *jobs, const List *commands)
+{
+	List *scripts = NIL;
+	const ListCell *job;
+	const ListCell *command;
+
+	forboth(job, jobs, command, commands)
+	{
+		PgfScript *script = palloc(sizeof(PgfScript));
+
+		script->marker = ((const PgfJob *) lfirst(job))->marker;
+		script->code = ((const PgfCommand *) lfirst(command))->script;
+		scripts = lappend(scripts, script);
+	}
+	return pgf_livy_submit(pgf_session_of(linitial(jobs)), scripts);
+}
+
+static const char *
+livy_submit(const PgfJob *job, const PgfCommand *command)
+{
+	return livy_submit_together(list_make1(unconstify(PgfJob *, job)),
+								list_make1(unconstify(PgfCommand *, command)));
+}
+
+static bool
+is_settled(const PgfJob *job)
+{
+	return pgf_is_settled(job->table->server, pgf_epoch_ms() - job->submitted_ms);
+}
+
+/* Why the job's session is gone, or NULL if it is not. */
+static const char *
+session_fate(const PgfJob *job, const PgfLivySession *session)
+{
+	PgfLivyStatus status;
+
+	if (session == NULL)
+		return "the Spark session was closed";
+
+	status = pgf_livy_session_status(session);
+	if (status.state == PGF_LIVY_READY || status.state == PGF_LIVY_WAITING ||
+		(status.state == PGF_LIVY_MISSING && !is_settled(job)))
+		return NULL;
+
+	pgf_session_retire(job);
+	return psprintf("the Spark session ended: %s", status.message);
+}
+
+static PgfSearch
+livy_search(const PgfJob *job, const char **remote_id)
+{
+	const PgfLivySession *session = pgf_session_of(job);
+
+	if (session_fate(job, session) != NULL)
+		return PGF_SEARCH_OVER;
+	if ((*remote_id = pgf_livy_find(session, job->marker)) != NULL)
+		return PGF_SEARCH_FOUND;
+	if (!is_settled(job))
+		return PGF_SEARCH_INCONCLUSIVE;
+
+	/* Should the request turn up after all, it finds no session to run in. */
+	pgf_session_close(job);
+	return PGF_SEARCH_ABSENT;
+}
+
+typedef struct Poll
+{
+	const PgfLivySession *session;
+	const PgfJob *job;
+	PgfLivyStatus status;
+} Poll;
+
+static void
+ask_statement(void *argument)
+{
+	Poll *poll = argument;
+
+	if (poll->session != NULL)
+		poll->status = pgf_livy_statement_status(poll->session, poll->job->remote_id,
+												 poll->job->marker);
+}
+
+static void
+livy_poll(const PgfJob *job, PgfRun *run)
+{
+	Poll poll = {pgf_session_of(job), job, {.state = PGF_LIVY_MISSING}};
+	ErrorData *error = pgf_worker_try(ask_statement, &poll);
+	PgfLivyState state = poll.status.state;
+	const char *fate = NULL;
+
+	if (error != NULL && error->sqlerrcode == PGF_ERRCODE_THROTTLED)
+		ReThrowError(error);
+
+	/* A dead session's statements may look busy, be missing, or be refused to us. */
+	if (state == PGF_LIVY_MISSING || state == PGF_LIVY_CANCELLED ||
+		(state == PGF_LIVY_WAITING &&
+		 pgf_epoch_ms() - job->submitted_ms > TRUST_SESSION_MS))
+		fate = session_fate(job, poll.session);
+
+	if (fate != NULL)
+		*run = (PgfRun){PGF_RUN_LOST, fate};
+	else if (error != NULL)
+		ReThrowError(error);
+	else if (state == PGF_LIVY_READY)
+		*run = (PgfRun){PGF_RUN_SUCCEEDED, .result = poll.status.result};
+	else if (state == PGF_LIVY_FAILED)
+		*run = (PgfRun){PGF_RUN_FAILED, poll.status.message};
+	else if (state == PGF_LIVY_WAITING ||
+			 (state == PGF_LIVY_MISSING && !is_settled(job)))
+		*run = (PgfRun){PGF_RUN_ACTIVE, "Spark is working"};
+	else
+	{
+		/* The script may outlive its statement, and must not outlive its job. */
+		pgf_session_close(job);
+		*run =
+			state == PGF_LIVY_CANCELLED
+				? (PgfRun){PGF_RUN_CANCELLED, "the statement was cancelled in Fabric"}
+				: (PgfRun){PGF_RUN_LOST, "the Spark session lost the statement"};
+	}
+}
+
+/* Livy stops only Spark's current jobs, not the script, so the session must go too. */
+static void
+livy_cancel(const PgfJob *job)
+{
+	const PgfLivySession *session = pgf_session_of(job);
+
+	pgf_session_retire(job);
+	pgf_livy_cancel(session, job->remote_id);
+}
+
+const PgfEngine pgf_livy_engine = {.name = "livy",
+								   .warm_up = pgf_session_warm_up,
+								   .recall = livy_recall,
+								   .submit = livy_submit,
+								   .submit_together = livy_submit_together,
+								   .search = livy_search,
+								   .poll = livy_poll,
+								   .cancel = livy_cancel};

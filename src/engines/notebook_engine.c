@@ -1,0 +1,228 @@
+/*
+ * notebook_engine.c
+ *	  The engine that runs a notebook: ours, or any with the tutorial's parameters.
+ *
+ * Of an unknown notebook we assume what holds for that of Microsoft's tutorial: it runs
+ * OPTIMIZE on lakehouse_name.schema_name.table_name, unquoted, and ignores all else.
+ * Ours, notebooks/pg_fabric_maintenance.ipynb, is known by its name, and reads one more
+ * parameter, "request".  A name proves nothing, so whatever an unknown notebook would
+ * get wrong is sent with the three names empty.
+ */
+#include "postgres.h"
+
+#include "engines/item_engine.h"
+#include "fabric/rest/discovery.h"
+#include "fabric/rest/rest.h"
+#include "pg/json_writer.h"
+#include "pg/text.h"
+#include "pg/try.h"
+#include "table/spark.h"
+
+#define OUR_PREFIX "pg_fabric"
+
+/* Of "request".  Our notebook refuses one that it does not know. */
+#define REQUEST_VERSION 1
+
+typedef struct Notebook
+{
+	const char *id;
+	const char *name;
+	bool is_ours;
+} Notebook;
+
+static const char *const unknown_abilities[] = {"optimize", NULL};
+static const char *const our_abilities[] = {
+	"optimize",		 "optimize.vorder",		 "optimize.zorder_by",
+	"optimize.full", "optimize.then_vacuum", "purge",
+	"purge.vorder",	 "purge.then_vacuum",	 "checkpoint",
+
+	"vacuum",		 "vacuum.force",		 NULL};
+
+static Notebook
+find_notebook(const PgfServer *server)
+{
+	const char *path =
+		psprintf("/v1/workspaces/%s/notebooks", pgf_lakehouse(server)->workspace_id);
+	const char *purpose = psprintf("look up notebook \"%s\"", server->notebook);
+	Notebook notebook = {pgf_item_id(server, path, "notebook", server->notebook)};
+
+	notebook.name = pgf_readable(pgf_json_member_string(
+		pgf_rest_get(server, purpose, psprintf("%s/%s", path, notebook.id)),
+		"displayName"));
+	if (notebook.name == NULL)
+		pgf_unexpected_answer(server, purpose, false);
+	notebook.is_ours = strncmp(notebook.name, OUR_PREFIX, strlen(OUR_PREFIX)) == 0;
+	return notebook;
+}
+
+/* Why an unknown notebook would fail at this work or do something else; or NULL. */
+static const char *
+refusal_of_unknown(const PgfWork *work)
+{
+	const PgfTable *table = work->table;
+	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
+	const char *refusal = pgf_unsupported_work(work, unknown_abilities);
+
+	if (refusal != NULL)
+		return refusal;
+	if (!lakehouse->has_schemas)
+		return "it needs a lakehouse with schemas";
+	if (!pgf_is_plain_name(lakehouse->name) || !pgf_is_plain_name(table->schema) ||
+		!pgf_is_plain_name(table->name))
+		return "it may not quote names";
+	return pgf_ambiguous_table(table);
+}
+
+static const char *
+refusal_of(const Notebook *notebook, const PgfWork *work)
+{
+	const char *refusal = pgf_unsupported_work(work, our_abilities);
+
+	if (refusal != NULL || notebook->is_ours)
+		return refusal;
+	refusal = refusal_of_unknown(work);
+	return refusal ? psprintf("notebook \"%s\" is not pg_fabric_maintenance, so %s",
+							  notebook->name, refusal)
+				   : NULL;
+}
+
+static const char *
+notebook_refusal(const PgfRequest *request)
+{
+	PgfWork work = pgf_work_of_request(request);
+	Notebook notebook = find_notebook(request->table->server);
+
+	return refusal_of(&notebook, &work);
+}
+
+static void
+add_parameter(PgfJsonWriter *parameters, const char *name, const char *value)
+{
+	PgfJsonWriter parameter = {0};
+
+	pgf_write_text(&parameter, "name", name);
+	pgf_write_text(&parameter, "type", "Text");
+	pgf_write_text(&parameter, "value", value);
+	pgf_write_element(parameters, pgf_written_object(&parameter));
+}
+
+/* Data, never code: the workspace's people can read all that runs in the notebook. */
+static char *
+request_of(const PgfJob *job, const PgfCommand *command)
+{
+	PgfJsonWriter request = {0};
+
+	pgf_write_count(&request, "version", REQUEST_VERSION);
+	pgf_write_text(&request, "marker", job->marker);
+	pgf_write_text(&request, "action", job->action->name);
+	pgf_write_text(&request, "location", pgf_spark_location(job->table));
+	pgf_write_json(&request, "options", pgf_json_text(job->options));
+	pgf_write_count(&request, "deadline_ms", job->deadline_ms);
+	pgf_write_json(&request, "checked", pgf_json_text(pgf_checked(command)));
+	return pgf_written_object(&request);
+}
+
+static char *
+parameters_of(const PgfJob *job, const PgfCommand *command, const Notebook *notebook)
+{
+	const PgfTable *table = job->table;
+	PgfWork work = pgf_work_of_job(job);
+	bool tell_names = !notebook->is_ours || refusal_of_unknown(&work) == NULL;
+	PgfJsonWriter parameters = {0};
+
+	add_parameter(&parameters, "lakehouse_name",
+				  tell_names ? pgf_lakehouse(table->server)->name : "");
+	add_parameter(&parameters, "schema_name", tell_names ? table->schema : "");
+	add_parameter(&parameters, "table_name", tell_names ? table->name : "");
+	if (notebook->is_ours)
+		add_parameter(&parameters, "request", request_of(job, command));
+	return pgf_written_array(&parameters);
+}
+
+/*
+ * The default lakehouse is set, since a notebook's own decides what names resolve to.
+ */
+static const char *
+notebook_submit(const PgfJob *job, const PgfCommand *command)
+{
+	const PgfServer *server = job->table->server;
+	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+	PgfWork work = pgf_work_of_job(job);
+	Notebook notebook;
+
+	if (server->notebook == NULL)
+		pgf_fail_if_refused(job, "the server has lost its option notebook");
+	notebook = find_notebook(server);
+	pgf_fail_if_refused(job, refusal_of(&notebook, &work));
+
+	return pgf_item_submit(
+		job, notebook.id,
+		psprintf("notebooks/%s/jobs/execute/instances?beta=false", notebook.id),
+		psprintf("{\"parameters\":%s,\"executionData\":{\"compute\":\"Spark\","
+				 "\"computeConfiguration\":{\"defaultLakehouse\":{\"referenceType\":"
+				 "\"ById\",\"itemId\":\"%s\",\"workspaceId\":\"%s\"}}}}",
+				 parameters_of(job, command, &notebook), lakehouse->id,
+				 lakehouse->workspace_id));
+}
+
+/* Fabric has several names for the type of a notebook's job. */
+static PgfSearch
+notebook_search(const PgfJob *job, const char **remote_id)
+{
+	return pgf_item_search(job, NULL);
+}
+
+typedef struct Exit
+{
+	const PgfJob *job;
+	const PgfJson *value;
+} Exit;
+
+static void
+fetch_exit_value(void *argument)
+{
+	Exit *ending = argument;
+	const char *text =
+		pgf_notebook_exit_value(pgf_item_of(ending->job), ending->job->remote_id);
+
+	if (text != NULL)
+		ending->value = pgf_parse_json(text, strlen(text), "a notebook's exit value");
+}
+
+/*
+ * Fabric hides a notebook's exception, so ours completes and returns it.  The call for
+ * that is in beta, and other notebooks return anything: without it the log still tells.
+ */
+static void
+notebook_poll(const PgfJob *job, PgfRun *run)
+{
+	Exit ending = {job};
+	ErrorData *error;
+	const char *marker;
+	const char *failure;
+
+	pgf_item_poll(job, run);
+	if (run->state != PGF_RUN_SUCCEEDED)
+		return;
+
+	error = pgf_try(fetch_exit_value, &ending);
+	if (error != NULL && pgf_error_is_transient(error))
+		ReThrowError(error);
+
+	marker = pgf_json_member_string(ending.value, "marker");
+	if (marker == NULL || strcmp(marker, job->marker) != 0)
+		return;
+
+	failure = pgf_json_member_string(ending.value, "error");
+	if (failure != NULL)
+		*run = (PgfRun){PGF_RUN_FAILED, pgf_readable(failure)};
+	else
+		run->result = pgf_json_member(ending.value, "result");
+}
+
+const PgfEngine pgf_notebook_engine = {.name = "notebook",
+									   .refusal = notebook_refusal,
+									   .submit = notebook_submit,
+									   .search = notebook_search,
+									   .poll = notebook_poll,
+									   .cancel = pgf_item_cancel};

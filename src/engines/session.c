@@ -1,0 +1,269 @@
+/*
+ * session.c
+ *	  The runner's Spark sessions.  An open one is billed, busy or not.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "engines/session.h"
+#include "fabric/rest/quota.h"
+#include "jobs/worker.h"
+#include "pg/errors.h"
+#include "pg/wait.h"
+
+#define STARTING "waiting for a Spark session"
+
+/*
+ * Fabric ends an idle session itself, within this time even if its default was raised.
+ */
+#define ABANDON_AFTER "24 hours"
+
+static PgfLivySession *
+livy_session(const PgfServer *server, const PgfRecord *row)
+{
+	PgfLivySession *session = palloc(sizeof(PgfLivySession));
+
+	*session = (PgfLivySession){
+		server, pgf_field(row, "workspace_id"), pgf_field(row, "lakehouse_id"),
+		pgf_field(row, "session_name"), pgf_field(row, "remote_id")};
+	return session;
+}
+
+static void
+update_session(const PgfRecord *row, const char *assignments, const char *argument)
+{
+	pgf_store(
+		psprintf("UPDATE fabric_private.session SET %s WHERE session_id = $1::bigint",
+				 assignments),
+		pgf_field(row, "session_id"), argument);
+}
+
+static bool
+is_settled(const PgfServer *server, const PgfRecord *row)
+{
+	return pgf_is_settled(server,
+						  pgf_epoch_ms() - pgf_field_count(row, "requested_ms"));
+}
+
+/* If the answer to its creation was lost, only its name can find a session. */
+static bool
+know_remote_id(PgfLivySession *session, const PgfRecord *row)
+{
+	List *found = session->id ? NIL : pgf_livy_sessions(session, session->name);
+
+	if (found != NIL)
+	{
+		session->id = ((const PgfLivySession *) linitial(found))->id;
+		update_session(row, "remote_id = $2", session->id);
+	}
+	return session->id != NULL;
+}
+
+/*
+ * Our sessions can outlive their rows: after a failover, say, or a recovery to a time.
+ */
+static void
+reap_orphans(void *argument)
+{
+	static PgfCache cache = {"pg_fabric reaped servers", sizeof(bool)};
+	const PgfLivySession *like = argument;
+	bool *reaped = pgf_cache_entry(&cache, like->server);
+	const char *prefix;
+	ListCell *cell;
+
+	if (*reaped)
+		return;
+	prefix = pgf_field(
+		pgf_store_one("SELECT fabric_private.name_prefix() || 'session-' AS prefix"),
+		"prefix");
+	foreach (cell, pgf_livy_sessions(like, prefix))
+	{
+		const PgfLivySession *session = lfirst(cell);
+
+		if (pgf_store("SELECT FROM fabric_private.open_session WHERE session_name = $1",
+					  session->name) == NIL)
+			pgf_livy_delete(session);
+	}
+	*reaped = true;
+}
+
+static void
+create_remotely(void *session)
+{
+	pgf_livy_create(session);
+}
+
+static void
+open_session(const PgfJob *job)
+{
+	const PgfRecord *row = pgf_store_one(
+		"INSERT INTO fabric_private.session"
+		" (server_name, role_name, workspace_id, lakehouse_id)"
+		" SELECT server_name, role_name, workspace_id, lakehouse_id"
+		" FROM fabric_private.job JOIN fabric_private.lake_table USING (table_id)"
+		" WHERE job_id = $1::bigint RETURNING *",
+		pgf_count_argument(job->id));
+	PgfLivySession *session = livy_session(job->table->server, row);
+	ErrorData *error;
+
+	pgf_worker_log(pgf_worker_try(reap_orphans, session));
+
+	error = pgf_worker_try(create_remotely, session);
+	if (error == NULL)
+	{
+		update_session(row, "remote_id = $2", session->id);
+		return;
+	}
+	if (pgf_error_is_ours(error) && error->sqlerrcode != PGF_ERRCODE_ANSWER_LOST)
+		pgf_store("DELETE FROM fabric_private.session WHERE session_id = $1::bigint",
+				  pgf_field(row, "session_id"));
+	ReThrowError(error);
+}
+
+static const char *
+find_or_open_session(const PgfJob *job)
+{
+	const PgfServer *server = job->table->server;
+	const PgfRecord *row =
+		pgf_store_one("SELECT s.* FROM fabric_private.job"
+					  " JOIN fabric_private.lake_table USING (table_id)"
+					  " JOIN fabric_private.open_session s USING (server_name, "
+					  "role_name, lakehouse_id)"
+					  " WHERE job_id = $1::bigint AND retired_at IS NULL",
+					  pgf_count_argument(job->id));
+	PgfLivyStatus status = {.state = PGF_LIVY_MISSING,
+							.message = "Fabric does not know it"};
+	PgfLivySession *session;
+
+	if (row == NULL)
+	{
+		open_session(job);
+		return STARTING;
+	}
+
+	session = livy_session(server, row);
+	if (know_remote_id(session, row))
+		status = pgf_livy_session_status(session);
+	if (status.pool_fallback != NULL)
+		update_session(row, "pool_fallback = $2", status.pool_fallback);
+
+	if (status.state == PGF_LIVY_READY)
+	{
+		update_session(row, "ready_at = coalesce(ready_at, clock_timestamp())", NULL);
+		pgf_store("UPDATE fabric_private.job SET session_id = $2::bigint"
+				  " WHERE job_id = $1::bigint",
+				  pgf_count_argument(job->id), pgf_field(row, "session_id"));
+		job->company->ready_job_id = job->id;
+		return NULL;
+	}
+	if (status.state == PGF_LIVY_WAITING ||
+		(status.state == PGF_LIVY_MISSING && !is_settled(server, row)))
+		return status.pool_fallback
+				   ? psprintf(STARTING ", which is not from a starter pool: %s",
+							  status.pool_fallback)
+				   : STARTING;
+
+	/* One that never came to be, or died after serving, is no fault of this job. */
+	update_session(row, "retired_at = coalesce(retired_at, now())", NULL);
+	if (session->id != NULL && pgf_field(row, "ready_at") == NULL)
+		pgf_livy_start_failed(session, status.message);
+	return STARTING;
+}
+
+const char *
+pgf_session_warm_up(const PgfJob *job)
+{
+	if (job->company->ready_job_id == 0)
+		return find_or_open_session(job);
+	pgf_store("UPDATE fabric_private.job j SET session_id = ready.session_id"
+			  " FROM fabric_private.job ready"
+			  " WHERE j.job_id = $1::bigint AND ready.job_id = $2::bigint",
+			  pgf_count_argument(job->id),
+			  pgf_count_argument(job->company->ready_job_id));
+	return NULL;
+}
+
+static const PgfRecord *
+row_of(const PgfJob *job)
+{
+	return pgf_store_one("SELECT s.* FROM fabric_private.job"
+						 " JOIN fabric_private.open_session s USING (session_id)"
+						 " WHERE job_id = $1::bigint",
+						 pgf_count_argument(job->id));
+}
+
+PgfLivySession *
+pgf_session_of(const PgfJob *job)
+{
+	const PgfRecord *row = row_of(job);
+
+	return row ? livy_session(job->table->server, row) : NULL;
+}
+
+bool
+pgf_session_is_inherited(const PgfJob *job)
+{
+	return pgf_timestamp(pgf_field_count(row_of(job), "requested_ms")) <
+		   MyStartTimestamp;
+}
+
+void
+pgf_session_retire(const PgfJob *job)
+{
+	const PgfRecord *row = row_of(job);
+
+	if (row != NULL)
+		update_session(row, "retired_at = coalesce(retired_at, now())", NULL);
+}
+
+static void
+note_closed(const PgfRecord *row)
+{
+	update_session(row, "closed_at = clock_timestamp()", NULL);
+}
+
+void
+pgf_session_close(const PgfJob *job)
+{
+	const PgfRecord *row = row_of(job);
+
+	pgf_livy_delete(livy_session(job->table->server, row));
+	note_closed(row);
+}
+
+static void
+close_session(void *row)
+{
+	Oid role;
+	PgfLivySession *session = livy_session(pgf_stored_server(row, &role), row);
+
+	/* It is billed while it waits, so it may use the quota's reserve. */
+	if (pgf_quota_asked_pause(session->server) > 0)
+		return;
+
+	/* A session that is not there may be about to appear. */
+	if ((know_remote_id(session, row) && pgf_livy_delete(session)) ||
+		is_settled(session->server, row))
+		note_closed(row);
+}
+
+void
+pgf_close_idle_sessions(void)
+{
+	ListCell *cell;
+
+	/* The longer that closing has failed, the less often it is tried. */
+	List *idle = pgf_store(
+		"UPDATE fabric_private.session s"
+		" SET retired_at = coalesce(s.retired_at, now()),"
+		" next_step_at = now() + greatest('1 s', (now() - s.retired_at) / 4),"
+		" closed_at = CASE WHEN s.retired_at < now() - interval '" ABANDON_AFTER "'"
+		" THEN now() END"
+		" FROM fabric_private.open_session o"
+		" WHERE o.session_id = s.session_id AND NOT o.is_needed"
+		" AND s.next_step_at <= clock_timestamp() RETURNING o.*");
+
+	foreach (cell, idle)
+		pgf_worker_log(pgf_worker_try(close_session, lfirst(cell)));
+}

@@ -1,0 +1,42 @@
+/*
+ * session.h
+ *	  The runner's Spark sessions: one for each lane with work, and none otherwise.
+ *
+ * For the runner, outside any transaction.  Everything can throw.
+ */
+#ifndef PGF_SESSION_H
+#define PGF_SESSION_H
+
+#include "fabric/rest/livy.h"
+#include "jobs/job.h"
+
+/*
+ * Gets the job a session.  Returns what that still waits for, or NULL once it is ready.
+ */
+extern const char *pgf_session_warm_up(const PgfJob *job);
+
+/* The session that the job was given, or NULL if we have closed it. */
+extern PgfLivySession *pgf_session_of(const PgfJob *job);
+
+/* Was the job's session opened by an earlier runner? */
+extern bool pgf_session_is_inherited(const PgfJob *job);
+
+/* Has the job's session closed soon, with whatever runs in it. */
+extern void pgf_session_retire(const PgfJob *job);
+
+/* Closes it now: if this returns, nothing runs in it any more. */
+extern void pgf_session_close(const PgfJob *job);
+
+extern void pgf_close_idle_sessions(void);
+
+/*
+ * Can a lost request no longer arrive, and a new object no longer be missing?  A
+ * request that stalls has used up one time-out by the time we give up on it.
+ */
+static inline bool
+pgf_is_settled(const PgfServer *server, int64 age_ms)
+{
+	return age_ms > INT64CONST(2) * server->route.request_timeout_ms;
+}
+
+#endif

@@ -1,0 +1,283 @@
+/*
+ * discovery.c
+ *	  From the names in a server's options to Fabric's ids and addresses.
+ */
+#include "postgres.h"
+
+#include "fabric/rest/discovery.h"
+#include "fabric/rest/rest.h"
+#include "fabric/server/options.h"
+#include "pg/errors.h"
+#include "pg/match.h"
+#include "pg/text.h"
+#include "pg/wait.h"
+
+/*
+ * Items can be dropped and made again under their names, so nothing is kept for long.
+ */
+#define REMEMBER_MS (10 * 60 * 1000L)
+
+typedef struct Discovered
+{
+	PgfLakehouse lakehouse;
+	int64 valid_until;
+	char capacity_id[PGF_GUID_SIZE]; /* empty until somebody needs it */
+} Discovered;
+
+const char *
+pgf_guid(const char *text)
+{
+	char *guid;
+
+	if (text == NULL)
+		return NULL;
+	if (text[0] == '{' && strlen(text) == PGF_GUID_SIZE + 1 &&
+		text[PGF_GUID_SIZE] == '}')
+		guid = pnstrdup(text + 1, PGF_GUID_SIZE - 1);
+	else if (strlen(text) == PGF_GUID_SIZE - 1)
+		guid = pstrdup(text);
+	else
+		return NULL;
+
+	for (int i = 0; guid[i] != '\0'; i++)
+	{
+		bool wants_hyphen = i == 8 || i == 13 || i == 18 || i == 23;
+
+		if (wants_hyphen ? guid[i] != '-' : !isxdigit((unsigned char) guid[i]))
+			return NULL;
+		guid[i] = (char) pg_ascii_tolower(guid[i]);
+	}
+	return guid;
+}
+
+static List *
+display_names(List *items)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, items)
+	{
+		const char *name = pgf_json_member_string(lfirst(cell), "displayName");
+
+		names = lappend(names, pstrdup(name ? pgf_readable(name) : ""));
+	}
+	return names;
+}
+
+static const char *
+listed_id(const PgfServer *server, const char *purpose, const PgfJson *item)
+{
+	const char *id = pgf_guid(pgf_json_member_string(item, "id"));
+
+	if (id == NULL)
+		pgf_unexpected_answer(server, purpose, false);
+	return id;
+}
+
+const char *
+pgf_item_id(const PgfServer *server, const char *path, const char *kind,
+			const char *wanted)
+{
+	const char *purpose = psprintf("find %s \"%s\"", kind, wanted);
+	const char *id = pgf_guid(wanted);
+	List *items;
+	List *names;
+	int position;
+
+	if (id != NULL)
+		return id;
+
+	items = pgf_rest_list(server, purpose, path);
+	names = display_names(items);
+	position = pgf_match_name(kind, wanted, names);
+	if (position < 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("%s \"%s\" of server \"%s\" was not found", kind, wanted,
+					   server->name),
+				errdetail("The identity can see %d of that kind.", list_length(names)),
+				errhint("%s", pgf_suggest_names(wanted, names,
+												"Check the name, and that the identity "
+												"has a role in the workspace.")));
+
+	return listed_id(server, purpose, list_nth(items, position));
+}
+
+const char *
+pgf_workspace_id(const PgfServer *server, const char *wanted)
+{
+	return pgf_item_id(server, "/v1/workspaces", "workspace", wanted);
+}
+
+static const char *
+lakehouses_path(const char *workspace_id)
+{
+	return psprintf("/v1/workspaces/%s/lakehouses", workspace_id);
+}
+
+static PgfLakehouse *
+look_up(const PgfServer *server, const char *workspace_id, const char *id)
+{
+	const char *purpose = psprintf("look up lakehouse \"%s\"", server->lakehouse);
+	PgfLakehouse *lakehouse = palloc0(sizeof(PgfLakehouse));
+	const PgfJson *item = pgf_rest_get(
+		server, purpose, psprintf("%s/%s", lakehouses_path(workspace_id), id));
+	const char *name = pgf_json_member_string(item, "displayName");
+	const PgfJson *properties = pgf_json_member(item, "properties");
+	const PgfJson *endpoint = pgf_json_member(properties, "sqlEndpointProperties");
+	const char *endpoint_id = pgf_guid(pgf_json_member_string(endpoint, "id"));
+	const char *host = pgf_json_member_string(endpoint, "connectionString");
+
+	if (name == NULL || properties == NULL)
+		pgf_unexpected_answer(server, purpose, false);
+
+	strlcpy(lakehouse->workspace_id, workspace_id, PGF_GUID_SIZE);
+	strlcpy(lakehouse->id, id, PGF_GUID_SIZE);
+	strlcpy(lakehouse->name, pgf_from_utf8(name), sizeof(lakehouse->name));
+	lakehouse->has_schemas = pgf_json_member(properties, "defaultSchema") != NULL;
+	strlcpy(lakehouse->sql_endpoint_id, endpoint_id ? endpoint_id : "", PGF_GUID_SIZE);
+	strlcpy(lakehouse->sql_host, host ? host : "", sizeof(lakehouse->sql_host));
+	return lakehouse;
+}
+
+static PgfLakehouse *
+discover(const PgfServer *server)
+{
+	const char *workspace_id = pgf_workspace_id(server, server->workspace);
+
+	return look_up(server, workspace_id,
+				   pgf_item_id(server, lakehouses_path(workspace_id), "lakehouse",
+							   server->lakehouse));
+}
+
+/* A paused capacity answers 404 too, so the status alone does not tell. */
+static bool
+workspace_is_deleted(const PgfServer *server, const char *workspace_id)
+{
+	PgfRestAnswer answer =
+		pgf_rest(server, (PgfRestCall){"look up the workspace", "GET",
+									   psprintf("/v1/workspaces/%s", workspace_id),
+									   .missing_ok = true});
+	const char *code =
+		pgf_json_member_string(pgf_answer_json(answer.http), "errorCode");
+
+	return answer.status == 404 && code && strcmp(code, "WorkspaceNotFound") == 0;
+}
+
+List *
+pgf_lakehouse_successors(const PgfServer *server)
+{
+	const char *purpose = "list the workspace's lakehouses";
+	const char *workspace_id = pgf_workspace_id(server, server->workspace);
+	const char *wanted_id = pgf_guid(server->lakehouse);
+	List *successors = NIL;
+	List *items;
+	ListCell *cell;
+
+	if (workspace_is_deleted(server, workspace_id))
+		return NIL;
+	items = pgf_rest_list(server, purpose, lakehouses_path(workspace_id));
+	if (wanted_id == NULL)
+	{
+		int named =
+			pgf_match_name("lakehouse", server->lakehouse, display_names(items));
+
+		if (named >= 0)
+			items = list_make1(list_nth(items, named));
+	}
+	foreach (cell, items)
+	{
+		const char *id = listed_id(server, purpose, lfirst(cell));
+
+		if (wanted_id == NULL || strcmp(id, wanted_id) == 0)
+			successors = lappend(successors, look_up(server, workspace_id, id));
+	}
+	return successors;
+}
+
+static Discovered *
+remembered(const PgfServer *server)
+{
+	static PgfCache cache = {"pg_fabric lakehouses", sizeof(Discovered)};
+
+	return pgf_cache_entry(&cache, server);
+}
+
+PgfLakehouse *
+pgf_lakehouse(const PgfServer *server)
+{
+	Discovered *known = remembered(server);
+	PgfLakehouse *lakehouse = palloc0(sizeof(PgfLakehouse));
+
+	if (server->other_lakehouse != NULL)
+		*lakehouse = *server->other_lakehouse;
+	else if (pgf_clock_ms() < known->valid_until)
+		*lakehouse = known->lakehouse;
+	else
+	{
+		*lakehouse = *discover(server);
+		*known = (Discovered){*lakehouse, pgf_clock_ms() + REMEMBER_MS};
+	}
+	return lakehouse;
+}
+
+const char *
+pgf_capacity_id(const PgfServer *server)
+{
+	const char *workspace_id = pgf_lakehouse(server)->workspace_id;
+	char *known = remembered(server)->capacity_id;
+
+	if (known[0] == '\0')
+	{
+		const PgfJson *workspace =
+			pgf_rest_get(server, "look up the workspace",
+						 psprintf("/v1/workspaces/%s", workspace_id));
+		const char *id = pgf_guid(pgf_json_member_string(workspace, "capacityId"));
+
+		strlcpy(known, id ? id : workspace_id, PGF_GUID_SIZE);
+	}
+	return pstrdup(known);
+}
+
+/* Someone who has only a token for SQL cannot ask the REST API, and need not. */
+bool
+pgf_sql_address_is_given(const PgfServer *server)
+{
+	return server->sql_endpoint != NULL && server->access_token != NULL &&
+		   pgf_guid(server->lakehouse) == NULL;
+}
+
+const char *
+pgf_way_around_endpoint(const PgfServer *server)
+{
+	if (server->is_for_foreign_tables)
+		return "";
+	return " With the server option health_source 'delta_log', health checks need no "
+		   "SQL endpoint.";
+}
+
+PgfSqlAddress
+pgf_sql_address(const PgfServer *server)
+{
+	PgfSqlAddress address = {.database = server->lakehouse};
+	const char *host = server->sql_endpoint;
+
+	if (!pgf_sql_address_is_given(server))
+	{
+		const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+
+		address.database = lakehouse->name;
+		if (host == NULL)
+			host = lakehouse->sql_host;
+	}
+
+	if (!pgf_parse_sql_host(host, &address.host, &address.port))
+	{
+		remembered(server)->valid_until = 0;
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("lakehouse \"%s\" has no SQL endpoint yet", address.database),
+				errhint("Wait until Fabric has provisioned it.%s",
+						pgf_way_around_endpoint(server)));
+	}
+	return address;
+}

@@ -1,0 +1,326 @@
+/*
+ * livy.c
+ *	  Spark sessions and statements through Fabric's Livy API.
+ */
+#include "postgres.h"
+
+#include "fabric/rest/livy.h"
+#include "fabric/rest/rest.h"
+#include "pg/quote.h"
+#include "pg/text.h"
+#include "pg/try.h"
+
+#define SESSIONS_A_PAGE 100
+#define MAX_SESSION_PAGES 100
+
+static const char *const live_states[] = {"idle", "busy", "running", NULL};
+static const char *const ended_states[] = {
+	"shutting_down", "dead", "killed", "error", "success", "failed", "cancelled", NULL};
+
+static bool
+state_is_among(const char *state, const char *const *states)
+{
+	for (; state != NULL && *states != NULL; states++)
+		if (pg_strcasecmp(state, *states) == 0)
+			return true;
+	return false;
+}
+
+static bool
+state_is(const char *state, const char *expected)
+{
+	return state_is_among(state, (const char *const[]){expected, NULL});
+}
+
+static char *
+sessions_path(const PgfLivySession *session)
+{
+	return psprintf(
+		"/v1/workspaces/%s/lakehouses/%s/livyapi/versions/2023-12-01/sessions",
+		session->workspace_id, session->lakehouse_id);
+}
+
+static char *
+session_path(const PgfLivySession *session, const char *rest)
+{
+	return psprintf("%s/%s%s", sessions_path(session), pgf_url_component(session->id),
+					rest);
+}
+
+static char *
+statement_path(const PgfLivySession *session, const char *id, const char *rest)
+{
+	return session_path(session,
+						psprintf("/statements/%s%s", pgf_url_component(id), rest));
+}
+
+/* Returns an object's id as text.  A session's id is a GUID, a statement's a number. */
+static const char *
+id_of(const PgfJson *object)
+{
+	const PgfJson *id = pgf_json_member(object, "id");
+	int64 number;
+
+	if (pgf_json_int64(id, &number))
+		return psprintf(INT64_FORMAT, number);
+	return pgf_readable(pgf_json_string(id));
+}
+
+/* Creates a session or a statement, at most once, and returns its id. */
+static const char *
+create(const PgfServer *server, const char *purpose, const char *path, const char *body)
+{
+	PgfRestCall call = {purpose, "POST", path, body, .at_most_once = true};
+	const char *id = id_of(pgf_rest(server, call).json);
+
+	if (id == NULL)
+		pgf_unexpected_answer(server, purpose, true);
+	return id;
+}
+
+/* Sends a GET request, and returns NULL if the answer is 404. */
+static const PgfJson *
+get_if_there(const PgfLivySession *session, const char *purpose, const char *path)
+{
+	return pgf_rest(session->server,
+					(PgfRestCall){purpose, "GET", path, .missing_ok = true})
+		.json;
+}
+
+/*
+ * Sends only the session's name.  With almost any other setting, Fabric would start a
+ * new cluster instead of taking a running one from its starter pool.
+ */
+void
+pgf_livy_create(PgfLivySession *session)
+{
+	session->id =
+		create(session->server, "start a Spark session", sessions_path(session),
+			   psprintf("{\"name\":%s}", pgf_json_literal(session->name)));
+}
+
+/* Returns Fabric's reason for not using the starter pool, or NULL. */
+static const char *
+pool_fallback(const PgfJson *tags)
+{
+	const char *explanation = pgf_json_member_string(tags, "FallbackMessages");
+
+	return pgf_readable(explanation ? explanation
+									: pgf_json_member_string(tags, "FallbackReasons"));
+}
+
+PgfLivyStatus
+pgf_livy_session_status(const PgfLivySession *session)
+{
+	const PgfJson *answer =
+		get_if_there(session, "ask about a Spark session", session_path(session, ""));
+	const PgfJson *fabric = pgf_json_member(answer, "fabricSessionStateInfo");
+	const char *fabric_state = pgf_json_member_string(fabric, "state");
+	const char *state = pgf_json_member_string(answer, "state");
+	const char *livy_state =
+		pgf_json_member_string(pgf_json_member(answer, "livyInfo"), "currentState");
+	const char *cause = pgf_json_member_string(fabric, "errorMessage");
+
+	if (answer == NULL)
+		return (PgfLivyStatus){PGF_LIVY_MISSING, "Fabric does not know it"};
+
+	/* Any of the three states may be absent, and a failure may show in only one. */
+	if (state_is_among(state, ended_states) ||
+		state_is_among(livy_state, ended_states) || state_is(fabric_state, "error") ||
+		state_is(fabric_state, "cancelled"))
+	{
+		if (cause == NULL)
+			cause = pgf_json_member_string(
+				pgf_json_element(pgf_json_member(answer, "errorInfo"), 0), "message");
+		return (PgfLivyStatus){PGF_LIVY_FAILED,
+							   cause ? pgf_readable(cause) : "Fabric gave no cause"};
+	}
+
+	state = livy_state ? livy_state : state;
+	return (PgfLivyStatus){
+		state_is_among(state, live_states) ? PGF_LIVY_READY : PGF_LIVY_WAITING,
+		pgf_readable(state),
+		.pool_fallback = pool_fallback(pgf_json_member(answer, "tags"))};
+}
+
+void
+pgf_livy_start_failed(const PgfLivySession *session, const char *cause)
+{
+	bool is_full = pgf_capacity_was_full(cause);
+
+	ereport(ERROR, errcode(is_full ? PGF_ERRCODE_THROTTLED : ERRCODE_FDW_ERROR),
+			errmsg("the Spark session for server \"%s\" did not start: %s",
+				   session->server->name, cause),
+			is_full ? errhint("Try again when other Spark work has ended.")
+					: errhint("Look for \"%s\" in Fabric's monitoring hub.",
+							  session->name));
+}
+
+typedef struct Deletion
+{
+	const PgfLivySession *session;
+	bool was_there;
+} Deletion;
+
+static void
+send_deletion(void *argument)
+{
+	Deletion *deletion = argument;
+	PgfRestCall call = {"close a Spark session", "DELETE",
+						session_path(deletion->session, ""), .missing_ok = true};
+
+	deletion->was_there = pgf_rest(deletion->session->server, call).status != 404;
+}
+
+bool
+pgf_livy_delete(const PgfLivySession *session)
+{
+	Deletion deletion = {session, true};
+	ErrorData *error = pgf_try(send_deletion, &deletion);
+
+	/*
+	 * Fabric does not document whether an ended session can be deleted, so ignore a
+	 * refusal if the session has ended.
+	 */
+	if (error != NULL && (pgf_error_is_transient(error) ||
+						  pgf_livy_session_status(session).state != PGF_LIVY_FAILED))
+		ReThrowError(error);
+	return deletion.was_there;
+}
+
+List *
+pgf_livy_sessions(const PgfLivySession *like, const char *prefix)
+{
+	const char *purpose = "list Spark sessions";
+	List *sessions = NIL;
+	int64 seen = 0;
+
+	for (int pages = 0; pages < MAX_SESSION_PAGES; pages++)
+	{
+		const PgfJson *page =
+			pgf_rest_get(like->server, purpose,
+						 psprintf("%s?$top=%d&$skip=" INT64_FORMAT, sessions_path(like),
+								  SESSIONS_A_PAGE, seen));
+		const PgfJson *items = pgf_json_member(page, "items");
+		int64 total = PG_INT64_MAX;
+
+		if (!pgf_json_is_array(items))
+			pgf_unexpected_answer(like->server, purpose, false);
+
+		for (size_t i = 0; i < pgf_json_length(items); i++, seen++)
+		{
+			const PgfJson *item = pgf_json_element(items, i);
+			PgfLivySession *session = palloc(sizeof(PgfLivySession));
+
+			*session = *like;
+			session->name = pgf_readable(pgf_json_member_string(item, "name"));
+			session->id = id_of(item);
+			if (session->name != NULL && session->id != NULL &&
+				strncmp(session->name, prefix, strlen(prefix)) == 0 &&
+				!state_is_among(pgf_json_member_string(item, "livyState"),
+								ended_states))
+				sessions = lappend(sessions, session);
+		}
+
+		pgf_json_int64(pgf_json_member(page, "totalCountOfMatchedItems"), &total);
+		if (pgf_json_length(items) == 0 || seen >= total)
+			break;
+	}
+	return sessions;
+}
+
+const char *
+pgf_livy_submit(const PgfLivySession *session, const List *scripts)
+{
+	const char *code = pgf_statement_code(scripts, session->server->spark_settings);
+
+	return create(
+		session->server, "submit a Spark statement",
+		session_path(session, "/statements"),
+		psprintf("{\"kind\":\"pyspark\",\"code\":%s}", pgf_json_literal(code)));
+}
+
+const char *
+pgf_livy_find(const PgfLivySession *session, const char *marker)
+{
+	const char *purpose = "list Spark statements";
+	const PgfJson *statements = pgf_json_member(
+		pgf_rest_get(session->server, purpose, session_path(session, "/statements")),
+		"statements");
+
+	if (!pgf_json_is_array(statements))
+		pgf_unexpected_answer(session->server, purpose, false);
+
+	for (size_t i = 0; i < pgf_json_length(statements); i++)
+	{
+		const PgfJson *statement = pgf_json_element(statements, i);
+		const char *code = pgf_json_member_string(statement, "code");
+
+		/* Without the code we cannot rule out that this is the statement sought. */
+		if (code == NULL)
+			pgf_unexpected_answer(session->server, purpose, false);
+		if (pgf_statement_has(code, marker))
+			return id_of(statement);
+	}
+	return NULL;
+}
+
+/* Returns Spark's error message and its causes, without the Java stack traces. */
+static const char *
+describe_failure(const PgfJson *output)
+{
+	const char *name = pgf_json_member_string(output, "ename");
+	const char *value = pgf_json_member_string(output, "evalue");
+	StringInfoData text;
+	char *position;
+
+	initStringInfo(&text);
+	appendStringInfo(&text, "%s:", name ? name : "Spark failed");
+	for (char *line = strtok_r(pstrdup(value ? value : ""), "\r\n", &position);
+		 line != NULL; line = strtok_r(NULL, "\r\n", &position))
+		if (line[0] != '\t' && strcmp(line, "JVM stacktrace:") != 0)
+			appendStringInfo(&text, " %s", line);
+	return pgf_readable(text.data);
+}
+
+/* Converts the report that one script printed to a status. */
+static PgfLivyStatus
+reported_status(const PgfJson *report)
+{
+	if (pgf_json_member(report, "ename") != NULL)
+		return (PgfLivyStatus){PGF_LIVY_FAILED, describe_failure(report)};
+	return (PgfLivyStatus){PGF_LIVY_READY, "available",
+						   pgf_json_member(report, "result")};
+}
+
+PgfLivyStatus
+pgf_livy_statement_status(const PgfLivySession *session, const char *statement_id,
+						  const char *marker)
+{
+	const PgfJson *answer = get_if_there(session, "ask about a Spark statement",
+										 statement_path(session, statement_id, ""));
+	const char *state = pgf_json_member_string(answer, "state");
+	const PgfJson *output = pgf_json_member(answer, "output");
+
+	if (answer == NULL)
+		return (PgfLivyStatus){PGF_LIVY_MISSING, "Fabric does not know it"};
+	if (state_is(state, "cancelled"))
+		return (PgfLivyStatus){PGF_LIVY_CANCELLED, "cancelled"};
+
+	/* Livy reports a failed statement as "available" too, so check the output. */
+	if (state_is(state, "available") &&
+		state_is(pgf_json_member_string(output, "status"), "ok"))
+		return reported_status(pgf_statement_report(output, marker));
+	if (state_is(state, "available") || state_is(state, "error"))
+		return (PgfLivyStatus){PGF_LIVY_FAILED, describe_failure(output)};
+	return (PgfLivyStatus){PGF_LIVY_WAITING, pgf_readable(state)};
+}
+
+void
+pgf_livy_cancel(const PgfLivySession *session, const char *statement_id)
+{
+	pgf_rest(session->server,
+			 (PgfRestCall){"cancel a Spark statement", "POST",
+						   statement_path(session, statement_id, "/cancel"),
+						   .missing_ok = true});
+}

@@ -1,0 +1,28 @@
+/*
+ * quota.h
+ *	  Counting this process's calls to Fabric's API, to stay within the rate limit.
+ *
+ * pgf_rest() counts every request with pgf_quota_charge().  Background work checks
+ * pgf_quota_pause() before it starts a call.  Fabric counts calls by identity,
+ * whichever server and user mapping they come through, and so do we.
+ *
+ * The counters last as long as the process.  Nothing here waits or uses the network.
+ */
+#ifndef PGF_QUOTA_H
+#define PGF_QUOTA_H
+
+#include "fabric/server/server.h"
+
+/* Counts a request that was performed, and notes any pause that its answer asks for. */
+extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *request);
+
+/* Milliseconds until work that can wait should call again; 0 if it may now. */
+extern int64 pgf_quota_pause(const PgfServer *server);
+
+/* Like pgf_quota_pause(), but counts only a pause that Fabric asked for. */
+extern int64 pgf_quota_asked_pause(const PgfServer *server);
+
+/* 0 while the quota is ample, rising to 1 as it runs out.  For spacing polls out. */
+extern double pgf_quota_strain(const PgfServer *server);
+
+#endif

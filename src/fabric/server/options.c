@@ -1,0 +1,436 @@
+/*
+ * options.c
+ *	  The options of the wrapper's objects: one table for checking and reading them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_user_mapping.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/guc.h"
+
+#include "fabric/auth/entra.h"
+#include "fabric/rest/discovery.h"
+#include "fabric/server/options.h"
+#include "fabric/server/spark_settings.h"
+#include "pg/text.h"
+
+#define SQL_PORT 1433
+#define LETTERS_AND_DIGITS                                                             \
+	"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+/* Checks a trimmed, non-empty value and stores it.  Errors never repeat a secret. */
+typedef void (*OptionReader)(const char *name, char *value, void *field);
+
+typedef struct Option
+{
+	const char *name;
+	Oid catalog;
+	bool superuser_only;
+	OptionReader read;
+	size_t offset; /* in PgfServer or PgfTableOptions */
+	const char *default_value;
+} Option;
+
+const char *const pgf_source_names[] = {"sql_endpoint", "delta_log", NULL};
+static const char *const engine_names[] = {"livy", "maintenance_job", "notebook", NULL};
+
+pg_noreturn static void
+invalid_value(const char *name, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+			errmsg("invalid value for option \"%s\"", name), errhint("%s", hint));
+}
+
+int
+pgf_parse_choice(const char *what, const char *word, const char *const *choices)
+{
+	const char *trimmed = pgf_trim(word);
+	StringInfoData valid;
+
+	initStringInfo(&valid);
+	for (int i = 0; choices[i] != NULL; i++)
+	{
+		if (pg_strcasecmp(trimmed, choices[i]) == 0)
+			return i;
+		appendStringInfo(&valid, "%s%s", i > 0 ? ", " : "", choices[i]);
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for %s: \"%s\"", what, word),
+			errhint("Valid values are: %s.", valid.data));
+}
+
+bool
+pgf_is_plain_address(const char *text)
+{
+	return text[0] != '\0' && text[0] != '/' &&
+		   text[strspn(text, LETTERS_AND_DIGITS "-._~:/[]%")] == '\0';
+}
+
+const char *
+pgf_skip_byte_order_mark(const char *text)
+{
+	return strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? text + 3 : text;
+}
+
+bool
+pgf_parse_sql_host(const char *text, const char **host, int *port)
+{
+	size_t length;
+	char *end;
+	long number = SQL_PORT;
+
+	if (pg_strncasecmp(text, "tcp:", 4) == 0)
+		text += 4;
+	length = strspn(text, LETTERS_AND_DIGITS ".-_");
+	end = unconstify(char *, text + length);
+	if (*end == ':' || *end == ',')
+		number = strtol(end + 1, &end, 10);
+
+	*host = pnstrdup(text, length);
+	*port = (int) number;
+	return length > 0 && *end == '\0' && number >= 1 && number <= PG_UINT16_MAX;
+}
+
+static void
+read_text(const char *name, char *value, void *field)
+{
+	*(const char **) field = value;
+}
+
+/* Names and GUIDs are often copied from a URL, with its final slash. */
+static void
+read_name(const char *name, char *value, void *field)
+{
+	read_text(name, pgf_strip_end(value, "/ "), field);
+}
+
+/* Reads an id, normalizing a GUID's braces and case.  Entra validates other forms. */
+static void
+read_id(const char *name, char *value, void *field)
+{
+	const char *guid;
+
+	read_name(name, value, field);
+	if ((guid = pgf_guid(value)) != NULL)
+		*(const char **) field = guid;
+}
+
+/* Avoids pgf_parse_choice(), whose error would repeat a token given here by mistake. */
+static void
+read_auth(const char *name, char *value, void *field)
+{
+	PgfAuth *auth = field;
+
+	if (pg_strcasecmp(value, "managed_identity") == 0)
+		*auth = PGF_AUTH_MANAGED_IDENTITY;
+	else if (pg_strcasecmp(value, "environment") == 0)
+		*auth = PGF_AUTH_ENVIRONMENT;
+	else if (pg_strcasecmp(value, "azure_cli") == 0)
+		*auth = PGF_AUTH_AZURE_CLI;
+	else
+		invalid_value(name, "Give managed_identity, environment or azure_cli.");
+}
+
+static void
+read_boolean(const char *name, char *value, void *field)
+{
+	if (!parse_bool(value, field))
+		invalid_value(name, "Give true or false.");
+}
+
+/*
+ * Reads a name with its spaces, since a Delta column's name may begin or end with one.
+ * read_option() recognizes this reader, and does not trim the value.
+ */
+static void
+read_exactly(const char *name, char *value, void *field)
+{
+	read_text(name, value, field);
+}
+
+static void
+read_source(const char *name, char *value, void *field)
+{
+	*(PgfSource *) field = pgf_parse_choice(name, value, pgf_source_names);
+}
+
+static void
+read_engine(const char *name, char *value, void *field)
+{
+	*(const char **) field = engine_names[pgf_parse_choice(name, value, engine_names)];
+}
+
+static void
+read_settings(const char *name, char *value, void *field)
+{
+	*(List **) field = pgf_parse_spark_settings(value);
+}
+
+static void
+read_duration(const char *name, char *value, void *field)
+{
+	double seconds;
+
+	if (!parse_real(asc_tolower(value, strlen(value)), &seconds, GUC_UNIT_S, NULL) ||
+		seconds < 0.001 || seconds > 20 * SECS_PER_DAY)
+		invalid_value(name, "Give a number of seconds, or a time such as '500ms', "
+							"'5min' or '2h', of at most 20 days.");
+	*(int *) field = (int) (seconds * 1000);
+}
+
+static void
+read_rate(const char *name, char *value, void *field)
+{
+	if (!parse_int(value, field, 0, NULL) || *(int *) field < 10)
+		invalid_value(name, "Give a whole number of at least 10.");
+}
+
+static void
+read_url(const char *name, char *value, void *field)
+{
+	size_t scheme = strlen("https://");
+
+	if (pg_strncasecmp(value, "https://", scheme) != 0 ||
+		!pgf_is_plain_address(value + scheme))
+		invalid_value(name, "Give https://host[:port], with no user name or query.");
+	read_name(name, value, field);
+}
+
+static void
+read_sql_host(const char *name, char *value, void *field)
+{
+	const char *host;
+	int port;
+
+	read_name(name, value, field);
+	if (!pgf_parse_sql_host(value, &host, &port))
+		invalid_value(name, "Give host or host:port.");
+}
+
+/* Refuses a proxy URL with a password, because every role can read server options. */
+static void
+read_proxy(const char *name, char *value, void *field)
+{
+	if (value[strspn(value, LETTERS_AND_DIGITS "-._:/[]")] != '\0')
+		invalid_value(name, "Give http://host:port, with no user name or password.");
+	read_name(name, value, field);
+}
+
+static void
+read_path(const char *name, char *value, void *field)
+{
+	if (!is_absolute_path(value))
+		invalid_value(name, "Give an absolute path on the database host.");
+	read_text(name, value, field);
+}
+
+static void
+read_tenant(const char *name, char *value, void *field)
+{
+	const char *const *tenant = field;
+
+	read_id(name, value, field);
+	if (!isalnum((unsigned char) **tenant) ||
+		(*tenant)[strspn(*tenant, LETTERS_AND_DIGITS "-.")] != '\0')
+		invalid_value(name,
+					  "Give the directory (tenant) id, or a domain of the tenant.");
+}
+
+#define SERVER(name, superuser_only, read, field, default_value)                       \
+	{                                                                                  \
+		name, ForeignServerRelationId, superuser_only, read,                           \
+			offsetof(PgfServer, field), default_value                                  \
+	}
+#define MAPPING(name, superuser_only, read, field)                                     \
+	{                                                                                  \
+		name, UserMappingRelationId, superuser_only, read, offsetof(PgfServer, field), \
+			NULL                                                                       \
+	}
+#define TABLE(name, catalog, read, field, default_value)                               \
+	{                                                                                  \
+		name, catalog, false, read, offsetof(PgfTableOptions, field), default_value    \
+	}
+
+static const Option known_options[] = {
+	SERVER("workspace", false, read_name, workspace, NULL),
+	SERVER("lakehouse", false, read_name, lakehouse, NULL),
+	SERVER("health_source", false, read_source, health_source, "sql_endpoint"),
+	SERVER("engine", false, read_engine, engine, "livy"),
+	SERVER("notebook", false, read_name, notebook, NULL),
+	SERVER("spark_settings", false, read_settings, spark_settings, NULL),
+	SERVER("connect_timeout", false, read_duration, route.connect_timeout_ms, "60"),
+	SERVER("request_timeout", false, read_duration, route.request_timeout_ms, "60"),
+	SERVER("retry_timeout", false, read_duration, route.retry_timeout_ms, "90"),
+	SERVER("query_timeout", false, read_duration, query_timeout_ms, "5min"),
+	SERVER("job_timeout", false, read_duration, job_timeout_ms, "6h"),
+	SERVER("calls_per_minute", false, read_rate, calls_per_minute, "200"),
+
+	/* These decide which host receives the token, so only superusers may set them. */
+	SERVER("api_url", true, read_url, api_url, "https://api.fabric.microsoft.com"),
+	SERVER("onelake_url", true, read_url, onelake_url,
+		   "https://onelake.dfs.fabric.microsoft.com"),
+	SERVER("authority_url", true, read_url, authority_url,
+		   "https://login.microsoftonline.com"),
+	SERVER("sql_endpoint", true, read_sql_host, sql_endpoint, NULL),
+	SERVER("ca_file", true, read_path, route.ca_file, NULL),
+	SERVER("proxy", true, read_proxy, route.proxy, NULL),
+
+	MAPPING("tenant_id", false, read_tenant, tenant_id),
+	MAPPING("client_id", false, read_id, client_id),
+	MAPPING("client_secret", false, read_text, client_secret),
+	MAPPING("access_token", false, read_text, access_token),
+	MAPPING("client_secret_file", true, read_path, client_secret_file),
+	MAPPING("client_certificate_file", true, read_path, client_certificate_file),
+	MAPPING("federated_token_file", true, read_path, federated_token_file),
+	MAPPING("auth", true, read_auth, auth),
+
+	TABLE("schema_name", ForeignTableRelationId, read_text, schema_name, NULL),
+	TABLE("table_name", ForeignTableRelationId, read_exactly, name, NULL),
+	TABLE("query", ForeignTableRelationId, read_text, query, NULL),
+	TABLE("pushdown", ForeignTableRelationId, read_boolean, pushdown, "true"),
+	TABLE("column_name", AttributeRelationId, read_exactly, name, NULL),
+	TABLE("pushdown", AttributeRelationId, read_boolean, pushdown, "true"),
+};
+
+static const Option *const end_of_options = known_options + lengthof(known_options);
+
+static const Option *
+find_option(const char *name, Oid catalog)
+{
+	StringInfoData valid;
+
+	for (const Option *option = known_options; option < end_of_options; option++)
+		if (option->catalog == catalog && strcmp(option->name, name) == 0)
+			return option;
+
+	initStringInfo(&valid);
+	for (const Option *option = known_options; option < end_of_options; option++)
+		if (option->catalog == catalog)
+			appendStringInfo(&valid, "%s%s", valid.len > 0 ? ", " : "", option->name);
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+			errmsg("invalid option \"%s\"", name),
+			valid.len > 0
+				? errhint("Valid options in this context are: %s.", valid.data)
+				: errhint("There are no valid options in this context."));
+}
+
+static void
+read_option(const Option *option, const char *value, void *target)
+{
+	char *trimmed = pgf_trim(pgf_skip_byte_order_mark(value));
+
+	if (trimmed[0] == '\0')
+		invalid_value(option->name, "Give a value, or leave the option out.");
+	option->read(option->name, option->read == read_exactly ? pstrdup(value) : trimmed,
+				 (char *) target + option->offset);
+}
+
+/*
+ * Stores the catalog's defaults and then the given options in "target".  Returns the
+ * name of a given option that only a superuser may set, or NULL.
+ */
+static const char *
+apply_options(List *options, Oid catalog, void *target)
+{
+	const char *privileged = NULL;
+	ListCell *cell;
+
+	for (const Option *option = known_options; option < end_of_options; option++)
+		if (option->catalog == catalog && option->default_value != NULL)
+			read_option(option, option->default_value, target);
+
+	foreach (cell, options)
+	{
+		DefElem *given = lfirst_node(DefElem, cell);
+		const Option *option = find_option(given->defname, catalog);
+
+		read_option(option, defGetString(given), target);
+		if (option->superuser_only)
+			privileged = option->name;
+	}
+	return privileged;
+}
+
+const char *
+pgf_options_apply(List *options, Oid catalog, PgfServer *server)
+{
+	const char *privileged = apply_options(options, catalog, server);
+
+	if (server->access_token != NULL && server->auth == PGF_AUTH_APPLICATION)
+		server->auth = PGF_AUTH_GIVEN_TOKEN;
+	return privileged;
+}
+
+PgfTableOptions
+pgf_table_options(List *options, Oid catalog)
+{
+	PgfTableOptions table = {0};
+
+	apply_options(options, catalog, &table);
+	if (table.query != NULL && (table.schema_name != NULL || table.name != NULL))
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("option \"query\" conflicts with schema_name and table_name"),
+				errhint("Give either a query or the name of a table."));
+	return table;
+}
+
+/* Throws unless a user mapping has exactly one credential, with the ids it needs. */
+static void
+check_credential(const PgfServer *server)
+{
+	int given = (server->client_secret != NULL) + (server->client_secret_file != NULL) +
+				(server->client_certificate_file != NULL) +
+				(server->federated_token_file != NULL) +
+				(server->access_token != NULL) +
+				(server->auth >= PGF_AUTH_MANAGED_IDENTITY);
+
+	if (given != 1)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("a user mapping needs exactly one credential"),
+				errhint("Give client_secret_file, client_certificate_file, "
+						"federated_token_file, auth, client_secret or access_token."));
+	if (server->auth == PGF_AUTH_APPLICATION &&
+		(!server->tenant_id || !server->client_id))
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("%s needs the options tenant_id and client_id",
+					   pgf_identity_name(server)),
+				errhint("Both are on the overview page of the app registration."));
+	if (server->auth == PGF_AUTH_AZURE_CLI && server->client_id != NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("the option client_id does not apply to Azure CLI"),
+				errhint("Drop the option: \"az login\" decides who signs in."));
+}
+
+void
+pgf_options_validate(List *options, Oid catalog)
+{
+	PgfServer server = {0};
+	const char *privileged = pgf_options_apply(options, catalog, &server);
+
+	if (privileged != NULL && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a superuser may set option \"%s\"", privileged),
+				errhint("Ask a superuser to create or alter this object."));
+
+	if (catalog == ForeignServerRelationId && (!server.workspace || !server.lakehouse))
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("a server needs the options workspace and lakehouse"),
+				errhint("Give each as its name in Fabric or as its GUID."));
+	if (server.spark_settings != NIL && strcmp(server.engine, "livy") != 0)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+				errmsg("engine \"%s\" cannot apply spark_settings", server.engine),
+				errhint("Use engine \"livy\", or drop the option and put the settings "
+						"in the workspace's environment."));
+	if (catalog == ForeignServerRelationId && strcmp(server.engine, "notebook") == 0 &&
+		server.notebook == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("the engine notebook needs the option notebook"),
+				errhint("Give the name or the GUID of a notebook in the workspace."));
+	if (catalog == UserMappingRelationId)
+		check_credential(&server);
+}

@@ -1,0 +1,230 @@
+/*
+ * layout_findings.c
+ *	  Findings about a table's files, partitions and checkpoints.
+ *
+ * Their figures are those of the unconditional command that the remedy names.
+ */
+#include "postgres.h"
+
+#include "delta/log/operation.h"
+#include "findings/findings.h"
+#include "pg/text.h"
+
+/* How far back a table is seen to be overwritten. */
+#define RECENT_COMMITS 20
+
+static const PgfRemedyOptions no_options = {0};
+
+static bool
+has_anomaly(const PgfFindings *findings, PgfAnomaly anomaly)
+{
+	return pgf_has_anomaly(&findings->diagnosis.figures, findings->diagnosis.thresholds,
+						   anomaly);
+}
+
+static PgfRewritePlan
+plan_for(const PgfFindings *findings, PgfRewriteMode mode)
+{
+	return pgf_plan(findings->diagnosis.table, findings->diagnosis.layout, &no_options,
+					mode);
+}
+
+static void
+set_figures(PgfFinding *finding, const PgfRewritePlan *plan)
+{
+	finding->files_before = plan->scope.files;
+	finding->files_after = plan->scope.files - pgf_files_saved(&plan->rewrite);
+	finding->bytes_to_rewrite = plan->rewrite.input.bytes;
+}
+
+/* Adds a finding that the plan's command cures. */
+static void
+add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
+			const char *detail, const PgfRewritePlan *plan)
+{
+	const char *remedy;
+
+	if (findings->no_rewrite != NULL)
+		remedy = psprintf("-- %s", findings->no_rewrite);
+	else if (plan->mode == PGF_REWRITE_PURGE)
+		remedy = pgf_acting_remedy(findings, "purge_deleted_rows", "",
+								   "REORG TABLE ... APPLY (PURGE)");
+	else if (plan->mode == PGF_REWRITE_FULL)
+		remedy = pgf_acting_remedy(findings, "optimize", ", full => true",
+								   "OPTIMIZE ... FULL");
+	else
+		remedy = pgf_acting_remedy(findings, "optimize", "", "OPTIMIZE");
+	set_figures(pgf_add_finding(findings, kind, severity, detail, remedy), plan);
+}
+
+static int64
+count_riddled_files(const PgfLayout *layout)
+{
+	int64 count = 0;
+
+	for (size_t i = 0; i < layout->partition_count; i++)
+		for (int64 j = 0; j < layout->partitions[i].totals.files; j++)
+			count += pgf_has_deleted_rows(&layout->partitions[i].files[j],
+										  PGF_OPTIMIZE_DELETED_SHARE);
+	return count;
+}
+
+static void
+find_deleted_rows(PgfFindings *findings)
+{
+	const PgfLayout *layout = findings->diagnosis.layout;
+	bool is_anomaly = has_anomaly(findings, PGF_ANOMALY_DELETED_ROWS);
+	PgfSeverity severity = is_anomaly ? PGF_SEVERITY_WARNING : PGF_SEVERITY_NOTICE;
+	int64 riddled = count_riddled_files(layout);
+	PgfRemedy remedy;
+	PgfRewritePlan plan;
+
+	if (riddled == 0)
+		return;
+	remedy = pgf_deleted_rows_remedy(&findings->diagnosis, &no_options);
+	if (remedy.action == NULL)
+	{
+		pgf_add_finding(findings, "deleted_rows", severity, remedy.reason,
+						pgf_reading_remedy(findings, "table_files",
+										   " WHERE deleted_row_count > 0"));
+		return;
+	}
+	plan = plan_for(findings, is_anomaly ? remedy.plan.mode : PGF_REWRITE_PURGE);
+	add_curable(findings, "deleted_rows", severity,
+				psprintf("%s; %s with over 5%% of the rows deleted",
+						 pgf_describe_deleted_rows(&layout->totals),
+						 pgf_counted(riddled, "file")),
+				&plan);
+}
+
+static void
+find_small_files(PgfFindings *findings, const PgfRewritePlan *plan)
+{
+	const PgfDiagnosis *diagnosis = &findings->diagnosis;
+	bool is_anomaly = has_anomaly(findings, PGF_ANOMALY_SMALL_FILES);
+	bool over_partitioned = is_anomaly && pgf_is_over_partitioned(diagnosis);
+	int64 saved = pgf_files_saved(&plan->rewrite);
+	const char *inspect =
+		pgf_reading_remedy(findings, "partition_health", " ORDER BY file_size_bytes");
+
+	if (saved >= (is_anomaly ? 1 : PGF_MANY_FILES_SAVED))
+		add_curable(findings, "small_files",
+					is_anomaly && pgf_plan_compacts(plan) ? PGF_SEVERITY_WARNING
+														  : PGF_SEVERITY_NOTICE,
+					pgf_describe_compaction(diagnosis, plan), plan);
+	else if (is_anomaly && !over_partitioned)
+		set_figures(pgf_add_finding(findings, "small_files", PGF_SEVERITY_WARNING,
+									pgf_small_files_advice(diagnosis, plan), inspect),
+					plan);
+
+	if (over_partitioned)
+		set_figures(pgf_add_finding(findings, "over_partitioned", PGF_SEVERITY_WARNING,
+									pgf_describe_partitioning(diagnosis->layout),
+									inspect),
+					plan);
+}
+
+static void
+count_overwrite(void *count, const PgfDeltaAction *action)
+{
+	PgfArena arena = {0};
+
+	*(int64 *) count += pgf_operation(action, &arena).replaces_table;
+	pgf_arena_free(&arena);
+}
+
+static void
+find_overwrites(PgfFindings *findings)
+{
+	int64 last = findings->diagnosis.layout->version;
+	int64 count = 0;
+
+	if (!has_anomaly(findings, PGF_ANOMALY_SMALL_FILES))
+		return;
+	pgf_table_log_actions(findings->log, Max(last - RECENT_COMMITS + 1, 1), last,
+						  PGF_ACTION_COMMIT_INFO, 0, count_overwrite, &count);
+	if (count >= 2)
+		pgf_add_finding(
+			findings, "overwritten", PGF_SEVERITY_NOTICE,
+			psprintf("%s replaced the whole table, which undoes any compaction: have "
+					 "the writer write fewer files, as with "
+					 "delta.autoOptimize.optimizeWrite",
+					 pgf_counted(count, "recent commit")),
+			pgf_reading_remedy(findings, "table_history",
+							   " LIMIT " CppAsString2(RECENT_COMMITS)));
+}
+
+static void
+find_unclustered_files(PgfFindings *findings, const PgfRewritePlan *plan)
+{
+	const PgfLayout *layout = findings->diagnosis.layout;
+	int64 fresh = 0;
+	int64 foreign = 0;
+
+	for (size_t i = 0; i < layout->cube_count; i++)
+		if (layout->cubes[i].cube == PGF_CUBE_NONE)
+			fresh += layout->cubes[i].totals.files;
+		else if (layout->cubes[i].cube == PGF_CUBE_FOREIGN)
+			foreign += layout->cubes[i].totals.files;
+
+	if (foreign > 0)
+	{
+		PgfRewritePlan full = plan_for(findings, PGF_REWRITE_FULL);
+
+		add_curable(
+			findings, "unclustered", PGF_SEVERITY_NOTICE,
+			psprintf(
+				"%s clustered by other columns than the table's, or by another engine",
+				pgf_counted(foreign, "file")),
+			&full);
+	}
+	else if (fresh > 0)
+		add_curable(findings, "unclustered", PGF_SEVERITY_NOTICE,
+					psprintf("%s not yet clustered", pgf_counted(fresh, "file")), plan);
+}
+
+static void
+find_missing_statistics(PgfFindings *findings, const PgfRewritePlan *plan)
+{
+	int64 lacking = plan->scope.without_statistics;
+	const char *detail = psprintf("%s without statistics, which no query can skip",
+								  pgf_counted(lacking, "file"));
+
+	if (lacking == 0)
+		return;
+	if (plan->rewrite.input.without_statistics == lacking)
+		add_curable(findings, "missing_statistics", PGF_SEVERITY_WARNING, detail, plan);
+	else
+		pgf_add_finding(
+			findings, "missing_statistics", PGF_SEVERITY_WARNING,
+			psprintf("%s and OPTIMIZE would not cure: have the table's writer collect "
+					 "statistics",
+					 detail),
+			pgf_reading_remedy(findings, "table_files", " WHERE row_count IS NULL"));
+}
+
+static void
+find_stale_checkpoint(PgfFindings *findings)
+{
+	int64 commits = findings->diagnosis.figures.commits_since_checkpoint;
+
+	if (has_anomaly(findings, PGF_ANOMALY_CHECKPOINT))
+		pgf_add_finding(findings, "stale_checkpoint", PGF_SEVERITY_WARNING,
+						psprintf("%s without a checkpoint, which every reader replays",
+								 pgf_counted(commits, "commit")),
+						pgf_acting_remedy(findings, "write_checkpoint", "",
+										  "DeltaLog.forTable(...).checkpoint()"));
+}
+
+void
+pgf_find_layout_problems(PgfFindings *findings)
+{
+	PgfRewritePlan optimize = plan_for(findings, PGF_REWRITE_OPTIMIZE);
+
+	find_missing_statistics(findings, &optimize);
+	find_deleted_rows(findings);
+	find_small_files(findings, &optimize);
+	find_stale_checkpoint(findings);
+	find_overwrites(findings);
+	find_unclustered_files(findings, &optimize);
+}

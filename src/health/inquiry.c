@@ -1,0 +1,141 @@
+/*
+ * inquiry.c
+ *	  Asking the SQL endpoint about the health of one table, or of many at once.
+ *
+ * Each question is a batch of its own, and several connections share them.  One batch
+ * of many calls would run them in turn, and an error in one could end the rest.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "fabric/endpoint/sql_endpoint.h"
+#include "health/inquiry.h"
+#include "pg/try.h"
+
+/* A login costs a dozen round trips, which only several tables repay. */
+#define TABLES_PER_CONNECTION 8
+#define MAX_CONNECTIONS 8
+
+StaticAssertDecl(PGF_HEALTH_BINS == PGF_ENDPOINT_BINS,
+				 "both sources have the same bins");
+
+typedef struct Question
+{
+	const PgfTable *table;
+	PgfSqlStream *asked; /* if it was sent ahead */
+} Question;
+
+struct PgfInquiry
+{
+	MemoryContext context;
+	bool lacks_procedure;
+	int count;
+	int next;	/* the first question that the caller has not come to */
+	int unsent; /* the first that may yet be sent ahead */
+	Question questions[FLEXIBLE_ARRAY_MEMBER];
+};
+
+PgfInquiry *
+pgf_inquiry_begin(const List *tables)
+{
+	PgfInquiry *inquiry = palloc0(offsetof(PgfInquiry, questions) +
+								  list_length(tables) * sizeof(Question));
+	ListCell *cell;
+
+	inquiry->context = CurrentMemoryContext;
+	foreach (cell, tables)
+		inquiry->questions[inquiry->count++].table = lfirst(cell);
+	return inquiry;
+}
+
+static void
+send_question(void *argument)
+{
+	Question *question = argument;
+
+	question->asked = pgf_endpoint_ask_ahead(question->table);
+}
+
+/* Once one cannot be sent ahead, the rest wait their turn, which reports any error. */
+static void
+send_ahead(PgfInquiry *inquiry)
+{
+	int connections = Min(1 + inquiry->count / TABLES_PER_CONNECTION, MAX_CONNECTIONS);
+	MemoryContext caller = MemoryContextSwitchTo(inquiry->context);
+
+	inquiry->unsent = Max(inquiry->unsent, inquiry->next);
+	while (inquiry->unsent < Min(inquiry->next + connections, inquiry->count))
+	{
+		Question *question = &inquiry->questions[inquiry->unsent];
+
+		pgf_try(send_question, question);
+		inquiry->unsent = question->asked ? inquiry->unsent + 1 : inquiry->count;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* The first question goes alone, to find out whether the endpoint can answer any. */
+static PgfSqlStream *
+advance_to(PgfInquiry *inquiry, const PgfTable *table)
+{
+	bool is_first = inquiry->next == 0;
+
+	for (; inquiry->next < inquiry->count; inquiry->next++)
+	{
+		const Question *question = &inquiry->questions[inquiry->next];
+
+		if (question->table == table)
+		{
+			if (!is_first)
+				send_ahead(inquiry);
+			inquiry->next++;
+			return question->asked;
+		}
+		if (question->asked != NULL)
+			pgf_sql_stream_stop(question->asked, false);
+	}
+	return NULL;
+}
+
+static bool
+take_answer(const PgfTable *table, PgfSqlStream *asked, PgfHealth *health)
+{
+	PgfEndpointHealth row;
+	PgfDeltaHealth *figures = &health->figures;
+
+	if (!pgf_endpoint_health(table, asked, &row))
+		return false;
+
+	*health = (PgfHealth){.source = PGF_SOURCE_SQL_ENDPOINT,
+						  .anomaly_type = row.anomaly_type,
+						  .anomaly = row.anomaly,
+						  .checked_at = GetCurrentTimestamp(),
+						  .figures = {.snapshot_version = row.snapshot_version,
+									  .checkpoint_version = row.checkpoint_version,
+									  .commits_since_checkpoint = PGF_UNKNOWN,
+									  .file_count = row.file_count,
+									  .file_size_bytes = row.file_size_bytes,
+									  .physical_row_count = row.physical_row_count,
+									  .deleted_row_count = row.deleted_row_count,
+									  .deleted_bitmap_count = row.deleted_bitmap_count,
+									  .files_without_statistics = PGF_UNKNOWN}};
+	for (int bin = 0; bin < PGF_HEALTH_BINS; bin++)
+	{
+		figures->row_count_histogram[bin] = row.row_count_histogram[bin];
+		figures->deleted_row_histogram[bin] = row.deleted_row_histogram[bin];
+		figures->file_size_histogram[bin] = row.file_size_histogram[bin];
+	}
+	return true;
+}
+
+bool
+pgf_ask_endpoint(const PgfTable *table, PgfInquiry *inquiry, PgfHealth *health)
+{
+	if (inquiry == NULL)
+		return take_answer(table, NULL, health);
+	if (!inquiry->lacks_procedure)
+		inquiry->lacks_procedure =
+			!take_answer(table, advance_to(inquiry, table), health);
+	return !inquiry->lacks_procedure;
+}

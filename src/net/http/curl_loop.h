@@ -1,0 +1,35 @@
+/*
+ * curl_loop.h
+ *	  The backend's one curl_multi handle, driven from its latch.  Private to net/.
+ *
+ * Only pgf_curl_wake() may be called from other threads.
+ */
+#ifndef PGF_CURL_LOOP_H
+#define PGF_CURL_LOOP_H
+
+#include <curl/curl.h>
+
+#include "net/http/http.h"
+
+#define PGF_MAX_CONNECTIONS 64
+
+/* Call before the rest.  Returns how many connections may be open.  Can throw. */
+extern int pgf_curl_start(void);
+
+/* A handle that follows the route, or NULL.  "problem" has CURL_ERROR_SIZE bytes. */
+extern CURL *pgf_curl_handle(const PgfRoute *route, const char *url, char *problem);
+extern bool pgf_curl_add(CURL *handle);
+
+/* Stops the transfer, if there is one, and frees the handle.  Does not wait. */
+extern void pgf_curl_discard(CURL *handle);
+
+/*
+ * Sleeps until something happens, then advances the transfers.  Throws on interrupts.
+ */
+extern void pgf_curl_wait(int64 deadline);
+extern void pgf_curl_wake(void);
+
+/* The next handle whose transfer has ended, or NULL. */
+extern CURL *pgf_curl_next_done(CURLcode *result);
+
+#endif

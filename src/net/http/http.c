@@ -1,0 +1,310 @@
+/*
+ * http.c
+ *	  Scheduling requests: a queue that threads may join, a limit, and retries.
+ *
+ * Only the backend's thread touches "transfers".  Other threads put a batch in the
+ * queue and sleep until it is finished.
+ */
+#include "postgres.h"
+
+#include <stdatomic.h>
+
+#include "common/pg_prng.h"
+#include "lib/ilist.h"
+#include "storage/ipc.h"
+
+#include "base/thread.h"
+#include "net/http/http_attempt.h"
+#include "pg/wait.h"
+
+#define MAX_ATTEMPTS 5
+#define FIRST_BACKOFF_MS 100
+
+/* The requests of one call of pgf_http_perform(), on that caller's stack. */
+typedef struct Batch
+{
+	dlist_node link; /* in "queue" until all are started */
+	PgfHttpRequest *requests;
+	size_t count;
+	size_t started;
+	size_t unfinished;
+	pthread_cond_t finished;
+} Batch;
+
+/* A request keeps its place between attempts, so throttling slows the others too. */
+typedef struct Transfer
+{
+	PgfHttpRequest *request; /* NULL if the place is free */
+	Batch *batch;
+	PgfHttpAttempt attempt;
+	int attempts;
+	int64 give_up_at;
+	int64 attempt_at;
+} Transfer;
+
+typedef struct Work
+{
+	void (*run)(void *);
+	void *argument;
+	pthread_t thread;
+	atomic_bool done;
+} Work;
+
+static Transfer transfers[PGF_MAX_CONNECTIONS];
+static int transfer_limit;
+
+/* The lock covers the queue, the batches' counters, and setting "cancelled". */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static dlist_head queue = DLIST_STATIC_INIT(queue);
+static atomic_bool cancelled;
+
+/* While this is set, all callers of pgf_http_perform() are other threads. */
+static bool serving;
+
+static void
+count_finished(Batch *batch, size_t count)
+{
+	batch->unfinished -= count;
+	if (batch->unfinished == 0)
+		pthread_cond_signal(&batch->finished);
+}
+
+static void
+finish(Transfer *transfer)
+{
+	pthread_mutex_lock(&lock);
+	count_finished(transfer->batch, 1);
+	pthread_mutex_unlock(&lock);
+	transfer->request = NULL;
+}
+
+static void
+admit_from_queue(int64 now)
+{
+	pthread_mutex_lock(&lock);
+	for (int i = 0; i < transfer_limit && !dlist_is_empty(&queue); i++)
+	{
+		Batch *batch = dlist_head_element(Batch, link, &queue);
+		PgfHttpRequest *request = &batch->requests[batch->started];
+
+		if (transfers[i].request != NULL)
+			continue;
+		transfers[i] = (Transfer){.request = request,
+								  .batch = batch,
+								  .give_up_at = now + request->route->retry_timeout_ms};
+		if (++batch->started == batch->count)
+			dlist_delete(&batch->link);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+/* Returns the time by which to look again. */
+static int64
+start_due_attempts(int64 now)
+{
+	int64 next = PG_INT64_MAX;
+
+	for (Transfer *transfer = transfers; transfer < transfers + transfer_limit;
+		 transfer++)
+	{
+		if (transfer->request == NULL || transfer->attempt.handle != NULL)
+			continue;
+		if (transfer->attempt_at > now)
+			next = Min(next, transfer->attempt_at);
+		else if (!pgf_attempt_start(&transfer->attempt, transfer->request))
+		{
+			finish(transfer);
+			next = now;
+		}
+	}
+	return next;
+}
+
+static bool
+worth_repeating(const PgfHttpRequest *request)
+{
+	int status = request->outcome == PGF_HTTP_ANSWERED ? request->status : 0;
+
+	if (request->outcome == PGF_HTTP_UNREACHABLE || status == 429)
+		return true;
+	return !request->at_most_once && (request->outcome == PGF_HTTP_BROKEN ||
+									  pgf_http_status_is_transient(status));
+}
+
+static void
+retry_or_finish(Transfer *transfer)
+{
+	int64 pause = (int64) FIRST_BACKOFF_MS << transfer->attempts++;
+
+	/* The jitter keeps requests that failed together from returning together. */
+	pause += (int64) pg_prng_uint64_range(&pg_global_prng_state, 0, pause / 2);
+	transfer->attempt_at =
+		pgf_clock_ms() +
+		Max(pause, transfer->request->retry_after_s * INT64CONST(1000));
+
+	if (!worth_repeating(transfer->request) || transfer->attempts == MAX_ATTEMPTS ||
+		transfer->attempt_at > transfer->give_up_at)
+		finish(transfer);
+}
+
+/* One turn of the loop.  Can throw. */
+static void
+advance(void)
+{
+	int64 now = pgf_clock_ms();
+	CURL *handle;
+	CURLcode result;
+
+	admit_from_queue(now);
+	pgf_curl_wait(start_due_attempts(now));
+
+	while ((handle = pgf_curl_next_done(&result)) != NULL)
+	{
+		Transfer *transfer = transfers;
+
+		while (transfer->attempt.handle != handle)
+			transfer++;
+		pgf_attempt_finish(&transfer->attempt, transfer->request, result);
+		retry_or_finish(transfer);
+	}
+}
+
+static void
+cancel_everything(void)
+{
+	pthread_mutex_lock(&lock);
+	cancelled = true;
+	while (!dlist_is_empty(&queue))
+	{
+		Batch *batch = dlist_container(Batch, link, dlist_pop_head_node(&queue));
+
+		count_finished(batch, batch->count - batch->started);
+	}
+	pthread_mutex_unlock(&lock);
+
+	for (Transfer *transfer = transfers; transfer < transfers + transfer_limit;
+		 transfer++)
+	{
+		if (transfer->request == NULL)
+			continue;
+		pgf_attempt_abandon(&transfer->attempt);
+		transfer->request->outcome = PGF_HTTP_CANCELLED;
+		finish(transfer);
+	}
+}
+
+static void
+abandon_batch(int code, Datum argument)
+{
+	Batch *batch = (Batch *) DatumGetPointer(argument);
+
+	cancel_everything();
+	cancelled = false;
+	for (size_t i = 0; i < batch->count; i++)
+		pgf_http_release(&batch->requests[i]);
+}
+
+static void
+perform_here(Batch *batch)
+{
+	transfer_limit = pgf_curl_start();
+	PG_ENSURE_ERROR_CLEANUP(abandon_batch, PointerGetDatum(batch));
+	{
+		dlist_push_tail(&queue, &batch->link);
+		while (batch->unfinished > 0)
+			advance();
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(abandon_batch, PointerGetDatum(batch));
+}
+
+static void
+hand_to_backend(Batch *batch)
+{
+	pthread_mutex_lock(&lock);
+	if (!cancelled)
+	{
+		dlist_push_tail(&queue, &batch->link);
+		pgf_curl_wake();
+		while (batch->unfinished > 0)
+			pthread_cond_wait(&batch->finished, &lock);
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+void
+pgf_http_perform(PgfHttpRequest *requests, size_t count)
+{
+	Batch batch = {.requests = requests,
+				   .count = count,
+				   .unfinished = count,
+				   .finished = PTHREAD_COND_INITIALIZER};
+
+	if (count == 0)
+		return;
+	for (size_t i = 0; i < count; i++)
+	{
+		requests[i].outcome = PGF_HTTP_CANCELLED;
+		requests[i].sendings = 0;
+	}
+
+	if (serving)
+		hand_to_backend(&batch);
+	else
+		perform_here(&batch);
+	pthread_cond_destroy(&batch.finished);
+}
+
+static void *
+run_work(void *argument)
+{
+	Work *work = argument;
+
+	work->run(work->argument);
+	work->done = true;
+	pgf_curl_wake();
+	return NULL;
+}
+
+/* Also runs on FATAL, before the memory that the thread is using goes away. */
+static void
+stop_serving(int code, Datum argument)
+{
+	const Work *work = (Work *) DatumGetPointer(argument);
+
+	cancel_everything();
+	pthread_join(work->thread, NULL);
+	serving = false;
+	cancelled = false;
+}
+
+void
+pgf_http_serve(void (*work)(void *), void *argument)
+{
+	Work served = {.run = work, .argument = argument};
+	int failure;
+
+	transfer_limit = pgf_curl_start();
+
+	serving = true;
+	failure = pgf_thread_start(&served.thread, run_work, &served);
+	if (failure != 0)
+	{
+		serving = false;
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not start a thread: %s", strerror(failure)));
+	}
+
+	PG_ENSURE_ERROR_CLEANUP(stop_serving, PointerGetDatum(&served));
+	{
+		while (!served.done)
+			advance();
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(stop_serving, PointerGetDatum(&served));
+	stop_serving(0, PointerGetDatum(&served));
+}
+
+bool
+pgf_http_cancelled(void)
+{
+	return cancelled;
+}

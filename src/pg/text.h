@@ -1,0 +1,43 @@
+/*
+ * text.h
+ *	  Encoding conversion, trimming and formatting of text.
+ *
+ * Backend code keeps text in the database's encoding, while Fabric uses UTF-8.  Call
+ * pgf_to_utf8() on text that is sent, pgf_from_utf8() on data that is received, and
+ * pgf_readable() on received text that is only shown.  A result is either palloc'd or
+ * the argument itself, so do not pfree it.
+ */
+#ifndef PGF_TEXT_H
+#define PGF_TEXT_H
+
+#include "pg/compat.h"
+
+/* Converts from the database's encoding.  Throws if the text has no UTF-8 form. */
+extern const char *pgf_to_utf8(const char *text);
+
+/* Throws if the text is invalid or the database cannot hold it.  NULL stays NULL. */
+extern const char *pgf_from_utf8(const char *utf8);
+
+/*
+ * Like pgf_from_utf8(), for messages: if conversion fails, non-ASCII bytes become
+ * question marks.  Long text is clipped.  NULL stays NULL.
+ */
+extern const char *pgf_readable(const char *utf8);
+
+/* A copy without the white space around it. */
+extern char *pgf_trim(const char *text);
+
+/* Removes trailing characters in the given set, in place, but keeps the first byte. */
+extern char *pgf_strip_end(char *text, const char *characters);
+
+/* Is the text non-empty visible ASCII, without spaces, and so safe in a header? */
+extern bool pgf_is_printable_word(const char *text);
+
+/* Normalizes a name, so that names differing only in case or Unicode form are equal. */
+extern char *pgf_fold(const char *name);
+
+/* Format numbers for people, as in "2,688" and "1.2 GiB". */
+extern char *pgf_format_count(int64 count);
+extern char *pgf_format_bytes(int64 bytes);
+
+#endif

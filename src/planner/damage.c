@@ -1,0 +1,158 @@
+/*
+ * damage.c
+ *	  Words each kind of damage, as an obstacle to jobs and as a finding.
+ */
+#include "postgres.h"
+
+#include "actions/changed_rows.h"
+#include "findings/findings.h"
+#include "pg/text.h"
+#include "planner/damage.h"
+#include "table/spark.h"
+
+#define CHECKPOINT_REMEDY                                                              \
+	"Before log cleanup takes the commits, move the wrong checkpoints and "            \
+	"_last_checkpoint out of _delta_log, so that readers replay an older checkpoint "  \
+	"or the commits."
+
+static const struct
+{
+	const char *finding;
+	const char *remedy;
+} kinds[PGF_DAMAGE_KINDS] = {
+	[PGF_DAMAGE_DROPPED] = {"checkpoint_drops_files", CHECKPOINT_REMEDY},
+	[PGF_DAMAGE_REVIVED] = {"checkpoint_revives_files", CHECKPOINT_REMEDY},
+	[PGF_DAMAGE_MISSING] =
+		{"missing_files",
+		 "Put the files back under the names in the log: they may be stored under "
+		 "others, or be recoverable through OneLake's soft delete. If they are lost, "
+		 "RESTORE or reload the table in Spark."},
+	[PGF_DAMAGE_SIZE] =
+		{"wrong_file_size",
+		 "Put back the files that were committed. If it is the log that "
+		 "is wrong, RESTORE a version from before them, or reload the "
+		 "table."},
+	[PGF_DAMAGE_DUPLICATE] = {"duplicate_files",
+							  "In Spark, RESTORE the version before the commit that "
+							  "added the file again, or reload the table."}};
+
+typedef struct Search
+{
+	const char *location;
+	PgfDamage *damage;
+} Search;
+
+static bool
+find_step(const PgfTableLog *log, void *arg, PgfReadError *error)
+{
+	const Search *search = arg;
+
+	return pgf_delta_find_damage(log->snapshot, search->location, PGF_UNKNOWN,
+								 search->damage, error);
+}
+
+PgfDamage *
+pgf_find_damage(PgfTableLog *log)
+{
+	Search search = {pgf_table_location(log->table), palloc(sizeof(PgfDamage))};
+
+	pgf_table_log_snapshot(log);
+	pgf_table_log_run(log, find_step, &search);
+	return search.damage;
+}
+
+static const char *
+describe(const PgfDamage *damage, PgfDamageKind kind)
+{
+	const PgfDamagedFiles *files = &damage->kinds[kind];
+	const char *counted = pgf_counted(files->count, "file");
+	const char *example = psprintf("%s\"%s\"", files->count > 1 ? "such as " : "",
+								   pgf_readable(files->path));
+
+	switch (kind)
+	{
+		case PGF_DAMAGE_DROPPED:
+			return psprintf("the checkpoint of version " INT64_FORMAT
+							" lacks %s that the commits leave live (%s)",
+							damage->checkpoint_version, counted, example);
+		case PGF_DAMAGE_REVIVED:
+			return psprintf("the checkpoint of version " INT64_FORMAT
+							" has %s that the commits do not leave live (%s)",
+							damage->checkpoint_version, counted, example);
+		case PGF_DAMAGE_MISSING:
+			return psprintf("storage lacks %s that the latest version needs (%s)",
+							counted, example);
+		case PGF_DAMAGE_SIZE:
+			return psprintf(
+				"storage and the log disagree on the size of %s (%s: " INT64_FORMAT
+				" bytes in storage, " INT64_FORMAT " by the log)",
+				counted, example, files->stored_size, files->logged_size);
+		case PGF_DAMAGE_DUPLICATE:
+			return psprintf("the log has %s live twice (%s), so rows are read twice",
+							counted, example);
+	}
+	pg_unreachable();
+}
+
+static List *
+obstacles_up_to(const PgfDamage *damage, PgfDamageKind last)
+{
+	List *obstacles = NIL;
+
+	for (PgfDamageKind kind = 0; kind <= last; kind++)
+		if (damage->kinds[kind].count > 0)
+			obstacles = pgf_add_obstacle(obstacles, ERRCODE_DATA_CORRUPTED,
+										 describe(damage, kind), kinds[kind].remedy);
+	return obstacles;
+}
+
+List *
+pgf_damage_obstacles(const PgfDamage *damage)
+{
+	return obstacles_up_to(damage, PGF_DAMAGE_KINDS - 1);
+}
+
+List *
+pgf_checkpoint_obstacles(const PgfDamage *damage)
+{
+	return obstacles_up_to(damage, PGF_DAMAGE_REVIVED);
+}
+
+const char *
+pgf_damage_reason(const PgfTable *table, const PgfDamage *damage)
+{
+	List *obstacles = pgf_damage_obstacles(damage);
+	const char *cause = obstacles != NIL
+							? ((const PgfObstacle *) linitial(obstacles))->cause
+							: pgf_changed_rows(table);
+
+	return cause ? psprintf("the table is damaged: %s", cause) : NULL;
+}
+
+List *
+pgf_vacuum_damage(PgfVacuum *vacuum)
+{
+	const PgfDamage *damage = pgf_find_damage(vacuum->log);
+	PgfVacuumFile *files = vacuum->survey->files.items;
+
+	if (damage->kinds[PGF_DAMAGE_DROPPED].count > 0 ||
+		damage->kinds[PGF_DAMAGE_MISSING].count > 0)
+		for (size_t i = 0; i < vacuum->survey->files.count; i++)
+			files[i].spared = true;
+	return pgf_damage_obstacles(damage);
+}
+
+void
+pgf_find_damage_problems(PgfFindings *findings)
+{
+	const PgfDamage *damage = findings->damage;
+
+	for (PgfDamageKind kind = 0; kind < PGF_DAMAGE_KINDS; kind++)
+	{
+		if (damage->kinds[kind].count == 0)
+			continue;
+		pgf_add_finding(findings, kinds[kind].finding, PGF_SEVERITY_CRITICAL,
+						describe(damage, kind), psprintf("-- %s", kinds[kind].remedy));
+		findings->no_rewrite = "repair the table first";
+	}
+}

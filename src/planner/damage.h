@@ -1,0 +1,35 @@
+/*
+ * damage.h
+ *	  What a damaged table means for its maintenance: which jobs stop, and what to say.
+ *
+ * delta/damage.h finds the damage.  Results are palloc'd.  Everything can throw, and
+ * needs no transaction.
+ */
+#ifndef PGF_DAMAGE_H
+#define PGF_DAMAGE_H
+
+#include "delta/damage/damage.h"
+#include "vacuum/vacuum_check.h"
+
+/* Checks the latest snapshot, against every surviving commit. */
+extern PgfDamage *pgf_find_damage(PgfTableLog *log);
+
+/* A decision's reason, for that or for a rewrite that changed rows; NULL if neither. */
+extern const char *pgf_damage_reason(const PgfTable *table, const PgfDamage *damage);
+
+/* A PgfObstacle for each kind of damage.  Any of them stops rewrites and vacuums. */
+extern List *pgf_damage_obstacles(const PgfDamage *damage);
+
+/*
+ * Those that stop a checkpoint too: Spark would copy a wrong one into the next, and
+ * then clean up the commits that show the truth.
+ */
+extern List *pgf_checkpoint_obstacles(const PgfDamage *damage);
+
+/*
+ * Finds the damage that stops a surveyed vacuum.  If a file that the snapshot does not
+ * name could be the only copy of live rows, it spares all of the survey's files.
+ */
+extern List *pgf_vacuum_damage(PgfVacuum *vacuum);
+
+#endif

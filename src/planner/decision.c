@@ -1,0 +1,421 @@
+/*
+ * decision.c
+ *	  Gets the verdict on a table from the right judge, and then its remedy.
+ */
+#include "postgres.h"
+
+#include "delta/analysis/zorder.h"
+#include "fabric/rest/rest.h"
+#include "jobs/action.h"
+#include "pg/text.h"
+#include "pg/try.h"
+#include "planner/damage.h"
+#include "planner/decision.h"
+#include "planner/remedy.h"
+#include "planner/subject.h"
+#include "table/inventory.h"
+#include "table/spark.h"
+
+/* Merging files that a policy calls small pays, even two at a time. */
+#define SMALL_FILES_PER_FILE_SAVED 3
+
+struct PgfCheck
+{
+	PgfDiagnosis diagnosis;
+	PgfRemedyOptions options;
+	PgfDeltaNames zorder_by;
+	bool asks_endpoint;
+	PgfInquiry *inquiry; /* or NULL */
+	bool needs_files;	 /* even if the log's figures look healthy */
+	PgfTableLog *log;	 /* if it has been opened here */
+
+	bool is_manual; /* else a policy's */
+
+	const char *location;
+	int64 sound_checkpoint;
+	PgfDamage damage;
+	PgfRewriteRisk risk; /* read along with the files */
+
+	/* Read ahead, so that a sweep need not open the log again, a table at a time. */
+	bool knows_kind;
+	PgfTableKind kind;
+	bool is_catalog_managed;
+};
+
+PgfCheck *
+pgf_check_begin(const PgfTable *table, const char *options,
+				const PgfThresholds *thresholds)
+{
+	PgfCheck *check = palloc0(sizeof(PgfCheck));
+
+	check->diagnosis =
+		(PgfDiagnosis){.table = table,
+					   .thresholds = thresholds ? thresholds : &pgf_default_thresholds,
+					   .layout = pgf_new_layout()};
+	if (options != NULL)
+		check->options =
+			pgf_options_read(pgf_parse_json(options, strlen(options), "options"));
+	if (thresholds != NULL &&
+		thresholds->small_file_bytes > PGF_BYTES_PER_FILE / SMALL_FILES_PER_FILE_SAVED)
+		check->options.bytes_per_file = Min(thresholds->small_file_bytes,
+											PG_INT64_MAX / SMALL_FILES_PER_FILE_SAVED) *
+										SMALL_FILES_PER_FILE_SAVED;
+	check->location = pgf_table_location(table);
+	check->sound_checkpoint = PGF_UNKNOWN;
+	check->zorder_by = pgf_zorder_names(&check->options);
+	check->asks_endpoint = thresholds == NULL && table->server != NULL &&
+						   table->server->health_source == PGF_SOURCE_SQL_ENDPOINT;
+	return check;
+}
+
+void
+pgf_check_trust_checkpoint(PgfCheck *check, int64 version)
+{
+	check->sound_checkpoint = version;
+}
+
+bool
+pgf_check_asks_endpoint(const PgfCheck *check)
+{
+	return check->asks_endpoint;
+}
+
+/* If this fails, never_maintain() tries again, and reports the error. */
+static void
+read_kind_ahead(PgfCheck *check, const PgfDeltaSnapshot *snapshot)
+{
+	PgfReadError ignored = {0};
+
+	check->is_catalog_managed = snapshot->catalog_managed;
+	check->knows_kind =
+		pgf_read_table_kind(snapshot->log->storage, &check->kind, &ignored);
+}
+
+bool
+pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
+{
+	PgfDiagnosis *diagnosis = &check->diagnosis;
+
+	/* First, so that it has given its memory back before the layout takes any. */
+	if (!pgf_delta_find_damage(snapshot, check->location, check->sound_checkpoint,
+							   &check->damage, error))
+		return false;
+
+	/*
+	 * A table with many files is seldom healthy, so one full scan beats a cheap first.
+	 */
+	if (!pgf_layout_scan(diagnosis->layout, snapshot, error))
+		return false;
+	diagnosis->figures = diagnosis->layout->health;
+	for (int anomaly = PGF_ANOMALY_NONE; anomaly <= PGF_ANOMALY_CHECKPOINT; anomaly++)
+		check->needs_files |=
+			pgf_has_anomaly(&diagnosis->figures, diagnosis->thresholds, anomaly);
+	if (check->needs_files && check->log == NULL && diagnosis->table->folder == NULL)
+		read_kind_ahead(check, snapshot);
+	if (check->needs_files)
+		return pgf_read_risk(snapshot->log, diagnosis->layout, &check->risk, error) &&
+			   pgf_layout_find_zordered(diagnosis->layout, snapshot->log,
+										check->zorder_by, error);
+	pgf_layout_forget_files(diagnosis->layout);
+	return true;
+}
+
+bool
+pgf_check_found_anomaly(const PgfCheck *check)
+{
+	return check->needs_files;
+}
+
+static bool
+read_snapshot(const PgfTableLog *log, void *check, PgfReadError *error)
+{
+	return pgf_check_read(check, log->snapshot, error);
+}
+
+static PgfTableLog *
+open_log(PgfCheck *check)
+{
+	if (check->log == NULL)
+		check->log = pgf_table_log_open(check->diagnosis.table);
+	return check->log;
+}
+
+static void
+read_log(void *check)
+{
+	pgf_table_log_snapshot(open_log(check));
+	pgf_table_log_run(open_log(check), read_snapshot, check);
+}
+
+static PgfDecision
+undecided(const PgfCheck *check, PgfHealth health)
+{
+	return (PgfDecision){
+		.kind = health.anomaly_type == PGF_ANOMALY_NONE ? PGF_DECISION_HEALTHY
+														: PGF_DECISION_SKIPPED,
+		.request = {.table = check->diagnosis.table, .conditional = true},
+		.health = health,
+		.files_before = health.figures.file_count,
+		.files_after = health.figures.file_count};
+}
+
+static const char *
+describe_healthy(const PgfDeltaHealth *figures)
+{
+	if (figures->file_count < 0)
+		return "no anomaly";
+	return psprintf("no anomaly in %s", pgf_counted(figures->file_count, "file"));
+}
+
+/* Turns a decision into the request, unless the table is not ours to maintain. */
+static void
+act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
+{
+	if (never != NULL)
+	{
+		decision->request.reason = psprintf("never maintained: %s", never);
+		return;
+	}
+	decision->kind = PGF_DECISION_ACT;
+	decision->request.action = remedy->action;
+	decision->request.options = pgf_options_write(&remedy->options);
+	decision->files_after -= pgf_files_saved(&remedy->plan.rewrite);
+	decision->bytes_to_rewrite = remedy->plan.rewrite.input.bytes;
+	decision->rows_to_purge = remedy->plan.rewrite.input.deleted_rows;
+}
+
+/* Why a risk keeps this check from a rewrite, with the way out; or NULL. */
+static const char *
+rewrite_refusal(const PgfCheck *check, PgfRewriteRisk risk)
+{
+	const PgfObstacle *obstacle;
+
+	if (risk == PGF_RISK_NONE || (risk == PGF_RISK_DATAFLOW && check->is_manual))
+		return NULL;
+	obstacle = pgf_risk_obstacle(risk);
+	return psprintf("%s. %s", obstacle->cause, obstacle->hint);
+}
+
+/* Without the log, only figures that have not moved show that the endpoint lags. */
+static void
+act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
+{
+	const PgfTable *table = check->diagnosis.table;
+	const PgfDeltaHealth *seen = &decision->health.figures;
+	PgfRemedy remedy = {&pgf_optimize_action, check->options};
+	const char *never = pgf_never_maintain_unread(table);
+	const char *refusal =
+		rewrite_refusal(check, pgf_unaccepted_risk(table, NULL, PGF_RISK_UNREAD_LOG));
+	const PgfRecord *job;
+
+	if (never == NULL && refusal != NULL)
+	{
+		decision->request.reason =
+			psprintf("%s; not rewritten, since %s", decision->request.reason, refusal);
+		return;
+	}
+	remedy.options.endpoint_saw = psprintf(
+		INT64_FORMAT " files, " INT64_FORMAT " bytes, " INT64_FORMAT " rows deleted",
+		(int64) seen->file_count, (int64) seen->file_size_bytes,
+		(int64) seen->deleted_row_count);
+	job = pgf_store_one(
+		"SELECT job_id FROM fabric_private.job"
+		" WHERE table_id = $1::bigint AND state = 'succeeded'"
+		" AND options ->> 'endpoint_saw' = $2 ORDER BY job_id DESC LIMIT 1",
+		pgf_count_argument(pgf_table_id(table)), remedy.options.endpoint_saw);
+	if (job == NULL)
+		act(decision, never, &remedy);
+	else
+		decision->request.reason =
+			psprintf("the figures are those from before job %s: %s",
+					 pgf_field(job, "job_id"), decision->request.reason);
+}
+
+/* The rule of Microsoft's tutorial: OPTIMIZE on any anomaly, if that is allowed. */
+static PgfDecision
+decide_without_log(const PgfCheck *check, ErrorData *log_error)
+{
+	const PgfTable *table = check->diagnosis.table;
+	PgfHealth health;
+	PgfDecision decision;
+
+	/*
+	 * The endpoint may remember a table that is gone, or that Spark can no longer read.
+	 */
+	if (!check->asks_endpoint || !pgf_log_is_closed_to_us(log_error) ||
+		pgf_damage_obstacles(&check->damage) != NIL ||
+		!pgf_ask_endpoint(table, check->inquiry, &health))
+		ReThrowError(log_error);
+	pgf_options_check(table, NULL, &check->options);
+
+	decision = undecided(check, health);
+	decision.request.reason =
+		psprintf("%s; the SQL endpoint decides alone, since the log cannot be read: %s",
+				 decision.kind == PGF_DECISION_HEALTHY
+					 ? describe_healthy(&health.figures)
+					 : psprintf("anomaly %d (%s)", health.anomaly_type,
+								health.anomaly ? health.anomaly : "not described"),
+				 log_error->message);
+	if (decision.kind != PGF_DECISION_HEALTHY)
+		act_once_on_figures(check, &decision);
+	decision.files_after = decision.bytes_to_rewrite = decision.rows_to_purge = -1;
+	return decision;
+}
+
+static bool
+differ(int64 a, int64 b)
+{
+	return a != b && a != PGF_UNKNOWN && b != PGF_UNKNOWN;
+}
+
+/* Its versions are not the log's, so only the figures can tell. */
+static bool
+is_behind(const PgfDeltaHealth *endpoint, const PgfDeltaHealth *log)
+{
+	return endpoint->file_count != log->file_count ||
+		   differ(endpoint->file_size_bytes, log->file_size_bytes) ||
+		   differ(endpoint->physical_row_count, log->physical_row_count) ||
+		   differ(endpoint->deleted_row_count, log->deleted_row_count);
+}
+
+typedef struct Consultation
+{
+	const PgfCheck *check;
+	bool has_procedure;
+	PgfHealth answer;
+} Consultation;
+
+static void
+ask_endpoint(void *argument)
+{
+	Consultation *asked = argument;
+
+	asked->has_procedure = pgf_ask_endpoint(asked->check->diagnosis.table,
+											asked->check->inquiry, &asked->answer);
+}
+
+/* Replaces the log's verdict with the endpoint's, or returns why it does not. */
+static const char *
+consult_endpoint(const PgfCheck *check, PgfHealth *health)
+{
+	Consultation asked = {check};
+	ErrorData *error = pgf_try(ask_endpoint, &asked);
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
+		ReThrowError(error);
+	if (error != NULL)
+		return "the SQL endpoint has yet to discover the table";
+	if (!asked.has_procedure)
+		return "the SQL endpoint lacks the health procedure";
+	if (is_behind(&asked.answer.figures, &health->figures))
+		return "the SQL endpoint is behind";
+	*health = asked.answer;
+	return NULL;
+}
+
+static const char *
+never_maintain(PgfCheck *check)
+{
+	const char *reason;
+
+	if (!check->knows_kind)
+		return pgf_never_maintain(open_log(check));
+	reason = pgf_shortcut_reason(check->diagnosis.table);
+	return reason ? reason : pgf_kind_reason(check->kind, check->is_catalog_managed);
+}
+
+/* Returns whether the table is damaged, which then is the decision. */
+static bool
+report_damage(const PgfCheck *check, PgfDecision *decision)
+{
+	const char *reason = pgf_damage_reason(check->diagnosis.table, &check->damage);
+
+	if (reason == NULL)
+		return false;
+	decision->kind = PGF_DECISION_DAMAGED;
+	decision->request.reason = reason;
+	return true;
+}
+
+static void
+find_remedy(PgfCheck *check, PgfDecision *decision)
+{
+	PgfDiagnosis *diagnosis = &check->diagnosis;
+	PgfRewriteRisk risk;
+	PgfRemedy remedy;
+
+	if (!diagnosis->layout->is_scanned)
+	{
+		check->needs_files = true;
+		read_log(check);
+		if (report_damage(check, decision))
+			return;
+	}
+	diagnosis->verdict = decision->health.anomaly_type;
+	check->options.table_id = pgf_readable(diagnosis->layout->metadata.id);
+	if (check->options.partitions != NULL &&
+		pgf_plan(diagnosis->table, diagnosis->layout, &check->options,
+				 PGF_REWRITE_OPTIMIZE)
+				.scope.files == 0)
+	{
+		decision->request.reason = "no partition matches";
+		return;
+	}
+	risk = pgf_unaccepted_risk(diagnosis->table, diagnosis->layout, check->risk);
+	diagnosis->no_rewrite = rewrite_refusal(check, risk);
+	remedy = pgf_choose_remedy(diagnosis, &check->options);
+	decision->request.reason = remedy.reason;
+	if (remedy.action != NULL)
+		act(decision, never_maintain(check), &remedy);
+	if (decision->kind == PGF_DECISION_ACT && remedy.action != &pgf_checkpoint_action &&
+		risk == PGF_RISK_DATAFLOW)
+		pgf_warn_of_dataflow(diagnosis->table);
+}
+
+static PgfDecision
+decide_with_log(PgfCheck *check)
+{
+	const PgfDiagnosis *diagnosis = &check->diagnosis;
+	PgfHealth health = pgf_judge(&diagnosis->figures, diagnosis->thresholds);
+	const char *remark = NULL;
+	PgfDecision decision = undecided(check, health);
+
+	pgf_options_check(diagnosis->table, diagnosis->layout, &check->options);
+	if (report_damage(check, &decision))
+		return decision;
+	if (check->asks_endpoint)
+		remark = consult_endpoint(check, &health);
+
+	decision = undecided(check, health);
+	if (decision.kind == PGF_DECISION_HEALTHY)
+		decision.request.reason = describe_healthy(&health.figures);
+	else
+		find_remedy(check, &decision);
+	if (remark != NULL)
+		decision.request.reason =
+			psprintf("%s (by the log: %s)", decision.request.reason, remark);
+	return decision;
+}
+
+PgfDecision
+pgf_check_conclude(PgfCheck *check, ErrorData *log_error, PgfInquiry *inquiry)
+{
+	PgfDecision decision;
+
+	check->inquiry = inquiry;
+	decision =
+		log_error ? decide_without_log(check, log_error) : decide_with_log(check);
+	pgf_layout_free(check->diagnosis.layout);
+	if (check->log != NULL)
+		pgf_table_log_close(check->log);
+	return decision;
+}
+
+PgfDecision
+pgf_decide(const PgfTable *table, const char *options, const PgfThresholds *thresholds)
+{
+	PgfCheck *check = pgf_check_begin(table, options, thresholds);
+
+	check->is_manual = true;
+	return pgf_check_conclude(check, pgf_try(read_log, check), NULL);
+}

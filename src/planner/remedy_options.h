@@ -1,0 +1,71 @@
+/*
+ * remedy_options.h
+ *	  The options of the actions optimize, purge and checkpoint.
+ *
+ * A job stores them as a JSON object, in which every member may be absent:
+ *
+ *	vorder			true or false; else rewritten files keep the table's V-Order
+ *	zorder_by		optimize: ["column", "struct.field"]
+ *	partitions		optimize, purge: see partition_filter.h
+ *	full			optimize: true for OPTIMIZE FULL
+ *
+ * An engine carries those out or refuses them.  The rest are for the action itself:
+ *
+ *	then_vacuum		optimize, purge: true to queue a plain vacuum job on success
+ *	table_id		the table's Delta id, if its log could be read
+ *	endpoint_saw	otherwise, the figures on which the SQL endpoint decided alone
+ *	files_saved		what the decision expected of a conditional job, which is needless
+ *	rows_purged		once less than half of that is left to gain
+ *	checkpoint_from	a checkpoint of this version or a later one makes the job needless
+ *	bytes_per_file	how much may be rewritten to save one file, if not the default
+ *
+ * Text is in the database's encoding.  Results are palloc'd.  Everything can throw.
+ */
+#ifndef PGF_REMEDY_OPTIONS_H
+#define PGF_REMEDY_OPTIONS_H
+
+#include "planner/partition_filter.h"
+
+typedef enum PgfVorder
+{
+	PGF_VORDER_KEEP,
+	PGF_VORDER_ON,
+	PGF_VORDER_OFF
+} PgfVorder;
+
+/* Zeroes stand for absent members. */
+typedef struct PgfRemedyOptions
+{
+	PgfVorder vorder;
+	List *zorder_by; /* of strings */
+	const PgfJson *partitions;
+	bool full;
+
+	bool then_vacuum;
+	const char *table_id;
+	const char *endpoint_saw;
+	int64 files_saved;
+	int64 rows_purged;
+	int64 checkpoint_from;
+	int64 bytes_per_file;
+} PgfRemedyOptions;
+
+/* NULL has no members. */
+extern PgfRemedyOptions pgf_options_read(const PgfJson *json);
+extern const char *pgf_options_write(const PgfRemedyOptions *options);
+
+/*
+ * Refuses what a described layout shows to be impossible.  Without one, since the log
+ * cannot be read, refuses only "partitions", whose values need their columns' types.
+ */
+extern void pgf_options_check(const PgfTable *table, const PgfLayout *layout,
+							  const PgfRemedyOptions *options);
+
+/* " ZORDER BY (...)" in Spark SQL, or "".  The layout may be NULL. */
+extern const char *pgf_zorder_clause(const PgfTable *table, const PgfLayout *layout,
+									 const PgfRemedyOptions *options);
+
+/* The same columns, as delta/zorder.h takes them. */
+extern PgfDeltaNames pgf_zorder_names(const PgfRemedyOptions *options);
+
+#endif

@@ -1,0 +1,312 @@
+/*
+ * folder.c
+ *	  Storage in a local folder.
+ *
+ * Whoever writes the table need not be trusted with the server's files. So paths
+ * are opened a name at a time from the root, refusing symbolic links, and a FIFO
+ * or a device is never waited for or read.
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT: for d_type */
+#endif
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/limits.h"
+#include "delta/log/listing.h"
+
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+typedef struct Folder
+{
+	PgfStorage storage; /* first */
+	int root;
+	int log; /* _delta_log, where nearly every read goes, or -1 */
+} Folder;
+
+typedef struct Walk
+{
+	Folder *folder;
+	bool recursive;
+	PgfListVisitor visit;
+	void *arg;
+	PgfArray path; /* terminated; "count" leaves that out */
+} Walk;
+
+/* The cause is in "code": strerror is not for threads, so the caller words it. */
+static bool
+system_failure(const char *verb, const char *path, int code, PgfReadError *error)
+{
+	bool missing = code == ENOENT || code == ENOTDIR;
+
+	if (code == ENOMEM)
+		return pgf_read_no_memory(error);
+	if (code == ELOOP)
+		pgf_read_error_set(error, PGF_READ_STORAGE,
+						   "\"%s\" is behind a symbolic link, which is not followed",
+						   path);
+	else
+		pgf_read_error_set(error, missing ? PGF_READ_NOT_FOUND : PGF_READ_STORAGE,
+						   "could not %s \"%s\"", verb, path);
+	error->code = code;
+	return false;
+}
+
+/* Where to start resolving a path, which is advanced to match. */
+static int
+nearest_folder(const Folder *folder, const char **path)
+{
+	if (folder->log < 0 || !pgf_slice_starts(pgf_slice(*path), PGF_LOG_FOLDER "/"))
+		return folder->root;
+	*path += strlen(PGF_LOG_FOLDER "/");
+	return folder->log;
+}
+
+/* Opens one name in a folder. Sets errno on failure, to ELOOP for a link. */
+static int
+open_name(int parent, const char *name, size_t length)
+{
+	char terminated[NAME_MAX + 1];
+
+	if (length > NAME_MAX || pgf_slice_is((PgfSlice){name, length}, ".."))
+	{
+		errno = length > NAME_MAX ? ENAMETOOLONG : EACCES;
+		return -1;
+	}
+	memcpy(terminated, name, length);
+	terminated[length] = '\0';
+	return openat(parent, length > 0 ? terminated : ".", OPEN_FLAGS);
+}
+
+static int
+open_beneath(const Folder *folder, const char *path, PgfReadError *error)
+{
+	const char *rest = path;
+	int start = nearest_folder(folder, &rest);
+
+	for (int parent = start;;)
+	{
+		size_t length = strcspn(rest, "/");
+		int opened = open_name(parent, rest, length);
+
+		if (opened < 0)
+			system_failure("open", path, errno, error);
+		if (parent != start)
+			close(parent);
+		if (opened < 0 || rest[length] == '\0')
+			return opened;
+		parent = opened;
+		rest += length + 1;
+	}
+}
+
+static bool
+folder_describe(PgfStorage *storage, PgfStorageEntry *entry, PgfReadError *error)
+{
+	const char *rest = entry->path;
+	int parent = nearest_folder((Folder *) storage, &rest);
+	struct stat status;
+
+	if (!pgf_read_may_continue(storage->cancelled, error))
+		return false;
+	if (fstatat(parent, rest, &status, AT_SYMLINK_NOFOLLOW) != 0)
+		return system_failure("examine", entry->path, errno, error);
+	entry->is_folder = S_ISDIR(status.st_mode);
+	entry->size = status.st_size;
+	entry->modified_ms =
+		(int64_t) status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
+	return true;
+}
+
+static bool
+extend_path(Walk *walk, const char *name, PgfReadError *error)
+{
+	size_t length = strlen(name);
+	char *path = pgf_array_reserve(&walk->path, walk->path.count + length + 2, error);
+
+	if (!path)
+		return false;
+	if (walk->path.count > 0)
+		path[walk->path.count++] = '/';
+	memcpy(path + walk->path.count, name, length + 1);
+	walk->path.count += length;
+	return true;
+}
+
+static bool walk_folder(Walk *walk, int descriptor, int depth, PgfReadError *error);
+
+/* Writers delete files and folders at any time, so one that is gone is no error. */
+static bool
+walk_entry(Walk *walk, int parent, const struct dirent *found, int depth,
+		   PgfReadError *error)
+{
+	PgfStorageEntry entry = {walk->path.items, found->d_type == DT_DIR, PGF_UNKNOWN,
+							 PGF_UNKNOWN};
+	PgfListStep step;
+	int descriptor;
+
+	if (found->d_type == DT_UNKNOWN &&
+		!folder_describe(&walk->folder->storage, &entry, error))
+		return error->kind == PGF_READ_NOT_FOUND;
+	step = walk->visit(walk->arg, &entry, error);
+	if (step != PGF_LIST_CONTINUE || !entry.is_folder || !walk->recursive)
+		return step != PGF_LIST_FAIL;
+
+	if (depth == PGF_MAX_NESTING)
+		return pgf_read_fail(error, PGF_READ_LIMIT,
+							 "folders are nested more than %d deep at \"%s\"",
+							 PGF_MAX_NESTING, entry.path);
+	descriptor = openat(parent, found->d_name, OPEN_FLAGS);
+	if (descriptor < 0)
+		return errno == ENOENT || system_failure("open", entry.path, errno, error);
+	return walk_folder(walk, descriptor, depth + 1, error);
+}
+
+/* Closes the descriptor. */
+static bool
+walk_folder(Walk *walk, int descriptor, int depth, PgfReadError *error)
+{
+	size_t length = walk->path.count;
+	DIR *listing = fdopendir(descriptor);
+	bool ok = true;
+
+	if (!listing)
+	{
+		system_failure("list", walk->path.items, errno, error);
+		close(descriptor);
+		return false;
+	}
+	while (ok)
+	{
+		const struct dirent *found;
+
+		errno = 0;
+		found = readdir(listing);
+		if (!found)
+		{
+			ok = errno == 0 || system_failure("list", walk->path.items, errno, error);
+			break;
+		}
+		if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
+			continue;
+		ok = pgf_read_may_continue(walk->folder->storage.cancelled, error) &&
+			 extend_path(walk, found->d_name, error) &&
+			 walk_entry(walk, descriptor, found, depth, error);
+		walk->path.count = length;
+		((char *) walk->path.items)[length] = '\0';
+	}
+	closedir(listing);
+	return ok;
+}
+
+static bool
+folder_list(PgfStorage *storage, const char *path, bool recursive, PgfListVisitor visit,
+			void *arg, PgfReadError *error)
+{
+	Walk walk = {.folder = (Folder *) storage,
+				 .recursive = recursive,
+				 .visit = visit,
+				 .arg = arg};
+	int descriptor =
+		extend_path(&walk, path, error) ? open_beneath(walk.folder, path, error) : -1;
+	bool ok = descriptor >= 0 && walk_folder(&walk, descriptor, 0, error);
+
+	pgf_array_free(&walk.path);
+	return ok;
+}
+
+static bool
+read_fully(int descriptor, const PgfStorageRead *read, PgfReadError *error)
+{
+	struct stat status;
+
+	if (fstat(descriptor, &status) != 0)
+		return system_failure("examine", read->path, errno, error);
+	if (!S_ISREG(status.st_mode))
+		return pgf_read_fail(error, PGF_READ_STORAGE, "\"%s\" is not a regular file",
+							 read->path);
+	for (size_t done = 0; done < read->length;)
+	{
+		ssize_t count = pread(descriptor, read->buffer + done, read->length - done,
+							  read->offset + (off_t) done);
+
+		if (count == 0)
+			return pgf_read_fail(error, PGF_READ_STORAGE,
+								 "file \"%s\" became shorter while it was read",
+								 read->path);
+		if (count > 0)
+			done += (size_t) count;
+		else if (errno != EINTR)
+			return system_failure("read", read->path, errno, error);
+	}
+	return true;
+}
+
+static bool
+folder_read(PgfStorage *storage, const PgfStorageRead *reads, size_t count,
+			PgfReadError *error)
+{
+	for (size_t i = 0; i < count; i++)
+	{
+		int descriptor;
+		bool ok;
+
+		if (!pgf_read_may_continue(storage->cancelled, error))
+			return false;
+		descriptor = open_beneath((Folder *) storage, reads[i].path, error);
+		if (descriptor < 0)
+			return false;
+		ok = read_fully(descriptor, &reads[i], error);
+		close(descriptor);
+		if (!ok)
+			return false;
+	}
+	return true;
+}
+
+static void
+folder_close(PgfStorage *storage)
+{
+	Folder *folder = (Folder *) storage;
+
+	if (folder->log >= 0)
+		close(folder->log);
+	close(folder->root);
+	free(folder);
+}
+
+PgfStorage *
+pgf_folder_open(const char *root, PgfCancelCheck cancelled, PgfReadError *error)
+{
+	Folder *folder = malloc(sizeof(Folder));
+
+	if (!folder)
+	{
+		pgf_read_no_memory(error);
+		return NULL;
+	}
+	folder->storage = (PgfStorage){.list = folder_list,
+								   .describe = folder_describe,
+								   .read = folder_read,
+								   .close = folder_close,
+								   .cancelled = cancelled};
+	folder->root = open(root, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+	if (folder->root < 0)
+	{
+		system_failure("open folder", root, errno, error);
+		free(folder);
+		return NULL;
+	}
+	folder->log = openat(folder->root, PGF_LOG_FOLDER, OPEN_FLAGS | O_DIRECTORY);
+	return &folder->storage;
+}

@@ -1,0 +1,385 @@
+/*
+ * inventory.c
+ *	  Reading many tables at once, and recognizing tables that must not be maintained.
+ */
+#include "postgres.h"
+
+#include <zlib.h>
+
+#include "common/file_utils.h"
+#include "mb/pg_wchar.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+
+#include "fabric/rest/discovery.h"
+#include "fabric/rest/rest.h"
+#include "pg/text.h"
+#include "pg/wait.h"
+#include "table/inventory.h"
+
+/* As deep as Tables/schema/table. */
+#define MAX_FOLDER_DEPTH 3
+
+#define ICEBERG_MARKER "_delta_log/latest_conversion_log.txt"
+#define CATALOG_ENTRY "_metadata/table.json.gz"
+#define MAX_CATALOG_ENTRY_BYTES (16 << 20)
+
+#define SHORTCUTS_KEPT_MS 60000
+
+/*
+ * Runs the callback on each listed table that has no error yet.  Appends the folders
+ * without a Delta log to "missing", and all other entries to "tables".
+ */
+static void
+read_listed(const List *listed, PgfTableReader read, size_t state_size, List **tables,
+			List **missing)
+{
+	PgfTableRead *reads = palloc(list_length(listed) * sizeof(PgfTableRead));
+	size_t count = 0;
+	ListCell *cell;
+
+	foreach (cell, listed)
+	{
+		PgfListedTable *entry = lfirst(cell);
+
+		entry->state = palloc0(state_size);
+		if (entry->error == NULL)
+			reads[count++] = (PgfTableRead){entry->table, entry->state};
+	}
+	pgf_read_tables(reads, count, read);
+
+	foreach (cell, listed)
+	{
+		PgfListedTable *entry = lfirst(cell);
+		List **place = tables;
+
+		if (entry->error == NULL)
+		{
+			entry->error = reads->error;
+			place = reads->is_missing ? missing : tables;
+			reads++;
+		}
+		*place = lappend(*place, entry);
+	}
+}
+
+List *
+pgf_survey(const List *listed, PgfTableReader read, size_t state_size)
+{
+	List *tables = NIL;
+	List *missing = NIL;
+
+	read_listed(listed, read, state_size, &tables, &missing);
+	return tables;
+}
+
+static PgfListedTable *
+listed_folder(const char *path)
+{
+	PgfListedTable *listed = palloc0(sizeof(PgfListedTable));
+	PgfTable *table = pgf_folder(path);
+
+	/* A file name can hold any bytes, but the label must be valid text. */
+	if (!pg_verifymbstr(table->label, (int) strlen(table->label), true))
+		table->label = pgf_readable(table->label);
+	listed->table = table;
+	return listed;
+}
+
+static List *
+append_subfolders(List *listed, const char *folder)
+{
+	DIR *directory = AllocateDir(folder);
+	const struct dirent *entry;
+
+	while ((entry = ReadDir(directory, folder)) != NULL)
+	{
+		char *path;
+
+		if (entry->d_name[0] == '.' || strcmp(entry->d_name, "_delta_log") == 0)
+			continue;
+		/* The final slash stops pgf_folder() from trimming a name's trailing spaces. */
+		path = psprintf("%s/%s/", folder, entry->d_name);
+		if (get_dirent_type(path, entry, true, DEBUG1) == PGFILETYPE_DIR)
+			listed = lappend(listed, listed_folder(path));
+	}
+	FreeDir(directory);
+	return listed;
+}
+
+static int
+compare_paths(const ListCell *a, const ListCell *b)
+{
+	return strcmp(((PgfListedTable *) lfirst(a))->table->folder,
+				  ((PgfListedTable *) lfirst(b))->table->folder);
+}
+
+/* Searches breadth first, descending only into folders that are not tables. */
+List *
+pgf_survey_folder(const char *path, PgfTableReader read, size_t state_size)
+{
+	List *level = list_make1(listed_folder(path));
+	List *tables = NIL;
+
+	for (int depth = 0; level != NIL; depth++)
+	{
+		List *missing = NIL;
+		ListCell *cell;
+
+		read_listed(level, read, state_size, &tables, &missing);
+		level = NIL;
+		foreach (cell, depth < MAX_FOLDER_DEPTH ? missing : NIL)
+			level = append_subfolders(level,
+									  ((PgfListedTable *) lfirst(cell))->table->folder);
+	}
+	list_sort(tables, compare_paths);
+	return tables;
+}
+
+/*
+ * Does this gzipped catalog entry define a view?  "text" is space for the unpacked
+ * entry.  Fabric does not document the format, so an unparsable entry counts as a
+ * table.
+ */
+static bool
+defines_view(char *packed, size_t size, char *text)
+{
+	z_stream stream = {.next_in = (Bytef *) packed,
+					   .avail_in = size,
+					   .next_out = (Bytef *) text,
+					   .avail_out = MAX_CATALOG_ENTRY_BYTES};
+	PgfJson *entry = NULL;
+	const char *problem;
+	const char *query;
+	bool is_view;
+
+	if (inflateInit2(&stream, 16 + MAX_WBITS) == Z_OK &&
+		inflate(&stream, Z_FINISH) == Z_STREAM_END)
+		entry = pgf_json_parse(text, stream.total_out, &problem);
+	inflateEnd(&stream);
+
+	query = pgf_json_member_string(entry, "viewText");
+	is_view = query != NULL && query[0] != '\0';
+	pgf_json_free(entry);
+	return is_view;
+}
+
+static bool
+read_catalog_entry(PgfStorage *storage, size_t size, PgfTableKind *kind,
+				   PgfReadError *error)
+{
+	char *buffer = malloc(size + MAX_CATALOG_ENTRY_BYTES);
+	PgfStorageRead read = {CATALOG_ENTRY, 0, size, buffer};
+	bool ok =
+		buffer ? storage->read(storage, &read, 1, error) : pgf_read_no_memory(error);
+
+	if (ok && defines_view(buffer, size, buffer + size))
+		*kind = PGF_KIND_MATERIALIZED_VIEW;
+	free(buffer);
+	return ok;
+}
+
+bool
+pgf_read_table_kind(PgfStorage *storage, PgfTableKind *kind, PgfReadError *error)
+{
+	PgfOneLakeProbe entry = {CATALOG_ENTRY};
+
+	*kind = pgf_onelake_has_listed(storage, ICEBERG_MARKER) ? PGF_KIND_ICEBERG
+															: PGF_KIND_TABLE;
+	if (*kind == PGF_KIND_ICEBERG)
+		return true;
+	if (!pgf_onelake_probe(storage, &entry, 1, error))
+		return false;
+	if (entry.size <= 0)
+		return true;
+	if (entry.size > MAX_CATALOG_ENTRY_BYTES)
+		return pgf_read_fail(error, PGF_READ_LIMIT,
+							 "file \"%s\" is larger than %d bytes", CATALOG_ENTRY,
+							 MAX_CATALOG_ENTRY_BYTES);
+	return read_catalog_entry(storage, entry.size, kind, error);
+}
+
+typedef struct Shortcut
+{
+	char *path; /* relative to the lakehouse */
+	char *target;
+} Shortcut;
+
+typedef struct Shortcuts
+{
+	MemoryContext context;
+	List *list;
+	int64 expires_at;
+} Shortcuts;
+
+static void
+release_shortcuts(void *entry)
+{
+	Shortcuts *shortcuts = entry;
+
+	if (shortcuts->context != NULL)
+		MemoryContextDelete(shortcuts->context);
+}
+
+static const char *
+member_text(const PgfJson *object, const char *key)
+{
+	const char *text = pgf_json_member_string(object, key);
+
+	return text ? pgf_readable(text) : "";
+}
+
+static char *
+describe_target(const PgfJson *target)
+{
+	const PgfJson *item = pgf_json_member(target, "oneLake");
+
+	if (item == NULL)
+		return psprintf("%s storage", member_text(target, "type"));
+	return psprintf("%s of item %s in workspace %s", member_text(item, "path"),
+					member_text(item, "itemId"), member_text(item, "workspaceId"));
+}
+
+static List *
+fetch_shortcuts(const PgfServer *server)
+{
+	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+	List *items = pgf_rest_list(server, "list shortcuts",
+								psprintf("/v1/workspaces/%s/items/%s/shortcuts",
+										 lakehouse->workspace_id, lakehouse->id));
+	List *shortcuts = NIL;
+	ListCell *cell;
+
+	foreach (cell, items)
+	{
+		const char *parent = member_text(lfirst(cell), "path");
+		Shortcut *shortcut = palloc(sizeof(Shortcut));
+
+		shortcut->path = psprintf("%s/%s", parent + strspn(parent, "/"),
+								  member_text(lfirst(cell), "name"));
+		shortcut->target = describe_target(pgf_json_member(lfirst(cell), "target"));
+		shortcuts = lappend(shortcuts, shortcut);
+	}
+	return shortcuts;
+}
+
+/* Returns the lakehouse's shortcuts, from the cache if that is recent. */
+static List *
+known_shortcuts(const PgfServer *server)
+{
+	static PgfCache cache = {"pg_fabric shortcuts", sizeof(Shortcuts),
+							 release_shortcuts};
+	Shortcuts *kept = pgf_cache_entry(&cache, server);
+
+	if (pgf_clock_ms() >= kept->expires_at)
+	{
+		MemoryContext context = AllocSetContextCreate(
+			CurrentMemoryContext, "pg_fabric shortcuts", ALLOCSET_SMALL_SIZES);
+		MemoryContext caller = MemoryContextSwitchTo(context);
+		List *list = fetch_shortcuts(server);
+
+		MemoryContextSwitchTo(caller);
+		MemoryContextSetParent(context, TopMemoryContext);
+		release_shortcuts(kept);
+		*kept = (Shortcuts){context, list, pgf_clock_ms() + SHORTCUTS_KEPT_MS};
+	}
+	return kept->list;
+}
+
+const char *
+pgf_shortcut_target(const PgfTable *table)
+{
+	const char *path = pgf_onelake_path(table->server, table->schema, table->name);
+	List *shortcuts = known_shortcuts(table->server);
+	ListCell *cell;
+
+	foreach (cell, shortcuts)
+	{
+		const Shortcut *shortcut = lfirst(cell);
+		size_t length = strlen(shortcut->path);
+
+		if (strncmp(path, shortcut->path, length) == 0 &&
+			(path[length] == '\0' || path[length] == '/'))
+			return pstrdup(shortcut->target);
+	}
+	return NULL;
+}
+
+static bool
+probe_shortcut(PgfStorage *schema, void *arg, PgfReadError *error)
+{
+	return pgf_onelake_probe(schema, arg, 2, error);
+}
+
+/*
+ * Asks both the REST API and OneLake, and believes either that reports a shortcut.  The
+ * API's list lags behind changes, and OneLake's marker is undocumented.
+ */
+const char *
+pgf_shortcut_reason(const PgfTable *table)
+{
+	PgfOneLakeProbe probes[] = {{""}, {pgf_to_utf8(table->name)}};
+	const char *schema = pgf_onelake_path(table->server, table->schema, NULL);
+	PgfStorageCall call = {pgf_onelake_open(table->server, schema), probe_shortcut,
+						   probes};
+	const char *target = pgf_shortcut_target(table);
+
+	if (target != NULL)
+		return psprintf("it is a shortcut to %s, and belongs to its owner there",
+						target);
+
+	pgf_onelake_run(&call, 1);
+	if (!call.succeeded)
+	{
+		pgf_onelake_raise(call.storage, &call.error, psprintf("folder \"%s\"", schema));
+		pgf_table_log_failed(table, &call.error);
+	}
+	if (probes[0].is_shortcut || probes[1].is_shortcut)
+		return "it is a shortcut, and belongs to the owner of its target";
+	return NULL;
+}
+
+static bool
+read_kind(const PgfTableLog *log, void *kind, PgfReadError *error)
+{
+	return pgf_read_table_kind(log->storage, kind, error);
+}
+
+const char *
+pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed)
+{
+	if (kind == PGF_KIND_ICEBERG)
+		return "it is an Iceberg table that OneLake shows as Delta, and belongs to its "
+			   "writer";
+	if (kind == PGF_KIND_MATERIALIZED_VIEW)
+		return "it is a materialized lake view, which Fabric refreshes itself";
+	if (is_catalog_managed)
+		return "it is catalog-managed, so only its catalog may change it";
+	return NULL;
+}
+
+const char *
+pgf_never_maintain(PgfTableLog *log)
+{
+	PgfTableKind kind = PGF_KIND_TABLE;
+
+	if (log->table->folder == NULL)
+	{
+		const char *reason = pgf_shortcut_reason(log->table);
+
+		if (reason != NULL)
+			return reason;
+		pgf_table_log_run(log, read_kind, &kind);
+	}
+	return pgf_kind_reason(kind, kind == PGF_KIND_TABLE &&
+									 pgf_table_log_snapshot(log)->catalog_managed);
+}
+
+void
+pgf_refuse_maintenance(const PgfTable *table, const char *reason)
+{
+	if (reason != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot maintain table \"%s\": %s", table->label, reason),
+				errhint("Maintain it where it is owned."));
+}

@@ -1,0 +1,69 @@
+/*
+ * inventory.h
+ *	  Reading many tables at once, and recognizing tables that must not be maintained.
+ *
+ * To run a callback on every table, pass a listing to pgf_survey() or a local path to
+ * pgf_survey_folder().  Before changing a table, pass the result of
+ * pgf_never_maintain() to pgf_refuse_maintenance().  A shortcut is Fabric's link to
+ * data that is stored and owned elsewhere.
+ *
+ * Results are palloc'd.  Functions can throw unless noted, and need no transaction.
+ */
+#ifndef PGF_INVENTORY_H
+#define PGF_INVENTORY_H
+
+#include "fabric/onelake/onelake.h"
+#include "table/table_log.h"
+
+/*
+ * Runs the callback on each PgfListedTable that has no error yet, with a zeroed state
+ * of that size, and leaves the state or an error in the entry.  Returns the list
+ * without the folders that turned out to hold no commits.
+ */
+extern List *pgf_survey(const List *listed, PgfTableReader read, size_t state_size);
+
+/*
+ * The same for the tables in a folder of this host, or up to three levels beneath it,
+ * in the order of their paths.
+ */
+extern List *pgf_survey_folder(const char *path, PgfTableReader read,
+							   size_t state_size);
+
+typedef enum PgfTableKind
+{
+	PGF_KIND_TABLE,
+	PGF_KIND_ICEBERG,
+	PGF_KIND_MATERIALIZED_VIEW
+} PgfTableKind;
+
+/*
+ * Tells an ordinary OneLake table from an Iceberg table or a view.  Call it from a log
+ * reader's callback, once the log is open.  Does not throw.
+ */
+extern bool pgf_read_table_kind(PgfStorage *storage, PgfTableKind *kind,
+								PgfReadError *error);
+
+/*
+ * Returns the target if the REST API lists the table or its schema as a shortcut, or
+ * else NULL.  The API lags behind changes, and its answer is cached for a minute.
+ */
+extern const char *pgf_shortcut_target(const PgfTable *table);
+
+/*
+ * Why a lakehouse's table must never be maintained, or NULL if it may be: it is a
+ * shortcut (as every mirrored table in a lakehouse is), an Iceberg table shown as
+ * Delta, a materialized lake view, or catalog-managed.  The reason is a lowercase
+ * clause, such as "it is a shortcut, ...".  Opens the log's snapshot, and costs a few
+ * round trips, so ask only about a table that would otherwise be acted on.  Not knowing
+ * is an error.  A folder can only be catalog-managed.
+ */
+extern const char *pgf_never_maintain(PgfTableLog *log);
+
+/* Raises an error that gives the reason.  Does nothing if the reason is NULL. */
+extern void pgf_refuse_maintenance(const PgfTable *table, const char *reason);
+
+/* The two halves of pgf_never_maintain().  The shortcut check needs no open log. */
+extern const char *pgf_shortcut_reason(const PgfTable *table);
+extern const char *pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed);
+
+#endif

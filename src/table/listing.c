@@ -1,0 +1,133 @@
+/*
+ * listing.c
+ *	  Keeping the set of watched tables in step with a lakehouse.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "fabric/endpoint/sql_endpoint.h"
+#include "fabric/onelake/onelake.h"
+#include "fabric/rest/discovery.h"
+#include "pg/json_writer.h"
+#include "pg/quote.h"
+#include "pg/store.h"
+#include "pg/try.h"
+#include "table/listing.h"
+
+static void
+list_onelake(void *argument)
+{
+	PgfListing *listing = argument;
+	ListCell *cell;
+
+	foreach (cell, pgf_onelake_list(listing->server))
+	{
+		PgfListedTable *entry = lfirst(cell);
+
+		if (entry->error != NULL)
+			listing->error = pgf_error_text(entry->error);
+		else
+			listing->tables = lappend(listing->tables, entry);
+	}
+}
+
+List *
+pgf_list_endpoint(const PgfServer *server)
+{
+	List *tables = pgf_endpoint_tables(server);
+	ListCell *cell;
+
+	foreach (cell, tables)
+	{
+		PgfListedTable *entry = palloc0(sizeof(PgfListedTable));
+
+		entry->table = lfirst(cell);
+		lfirst(cell) = entry;
+	}
+	return tables;
+}
+
+PgfListing
+pgf_list_lakehouse(const PgfServer *server)
+{
+	PgfListing listing = {server, GetCurrentTimestamp(), pgf_capacity_id(server)};
+	ErrorData *error = pgf_try(list_onelake, &listing);
+
+	if (error == NULL)
+		return listing;
+	if (pgf_error_is_transient(error) ||
+		server->health_source != PGF_SOURCE_SQL_ENDPOINT)
+		ReThrowError(error);
+
+	/*
+	 * A tenant may keep us out of OneLake.  The endpoint knows only some of the tables.
+	 */
+	listing.error = pgf_error_text(error);
+	listing.tables = pgf_list_endpoint(server);
+	return listing;
+}
+
+void
+pgf_note_capacity(const PgfServer *server, const char *capacity_id)
+{
+	pgf_store("SELECT fabric_private.note_capacities(jsonb_build_object($1, $2))",
+			  pgf_lakehouse(server)->id, capacity_id);
+}
+
+void
+pgf_lock_lakehouses(List *server_names, List *listings)
+{
+	PgfJsonWriter names = {0};
+	PgfJsonWriter ids = {0};
+	PgfJsonWriter capacities = {0};
+	ListCell *cell;
+
+	foreach (cell, server_names)
+		pgf_write_element(&names, pgf_json_literal(lfirst(cell)));
+	foreach (cell, listings)
+	{
+		const PgfListing *listing = lfirst(cell);
+		const char *id = pgf_lakehouse(listing->server)->id;
+
+		pgf_write_element(&names, pgf_json_literal(listing->server->name));
+		pgf_write_element(&ids, pgf_json_literal(id));
+		pgf_write_text(&capacities, id, listing->capacity_id);
+	}
+	pgf_store("SELECT fabric_private.note_capacities($1::jsonb)",
+			  pgf_written_object(&capacities));
+	pgf_store("SELECT fabric_private.lock_lakehouses($1::jsonb, $2::jsonb)",
+			  pgf_written_array(&names), pgf_written_array(&ids));
+}
+
+char *
+pgf_listing_json(const PgfListing *listing)
+{
+	PgfJsonWriter tables = {0};
+	ListCell *cell;
+
+	foreach (cell, listing->tables)
+	{
+		const PgfListedTable *entry = lfirst(cell);
+		PgfJsonWriter table = {0};
+
+		pgf_write_text(&table, "schema_name", entry->table->schema);
+		pgf_write_text(&table, "relation_name", entry->table->name);
+		pgf_write_bool(&table, "is_shortcut", entry->is_shortcut);
+		pgf_write_element(&tables, pgf_written_object(&table));
+	}
+	return pgf_written_array(&tables);
+}
+
+void
+pgf_record_listing(const char *source_id, const PgfListing *listing)
+{
+	const char *json = pgf_listing_json(listing);
+	bool began = pgf_transaction_begin();
+
+	pgf_lock_lakehouses(NIL, list_make1(unconstify(PgfListing *, listing)));
+	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::timestamptz,"
+			  " $3::json, $4)",
+			  source_id, pgf_time_argument(listing->started_at), json, listing->error);
+	pgf_transaction_end(began);
+}

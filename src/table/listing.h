@@ -1,0 +1,42 @@
+/*
+ * listing.h
+ *	  Keeping the set of watched tables in step with a lakehouse.  Everything can throw.
+ */
+#ifndef PGF_LISTING_H
+#define PGF_LISTING_H
+
+#include "datatype/timestamp.h"
+
+#include "fabric/server/server.h"
+
+typedef struct PgfListing
+{
+	const PgfServer *server;
+	TimestampTz started_at;
+	const char *capacity_id;
+	List *tables;	   /* of PgfListedTable, none with an error */
+	const char *error; /* why there may be more, or NULL */
+} PgfListing;
+
+/* Needs no transaction.  A lakehouse that cannot be listed at all is an error. */
+extern PgfListing pgf_list_lakehouse(const PgfServer *server);
+
+/* The tables that the SQL endpoint knows, as a list of PgfListedTable. */
+extern List *pgf_list_endpoint(const PgfServer *server);
+
+/* Stores which capacity the server's lakehouse is on. */
+extern void pgf_note_capacity(const PgfServer *server, const char *capacity_id);
+
+/*
+ * Locks the lakehouses of these servers and PgfListings until the transaction ends.
+ * Call it once, before changing their policies or what is watched in them.
+ */
+extern void pgf_lock_lakehouses(List *server_names, List *listings);
+
+/* The tables as a JSON array of fabric_private.listed_table. */
+extern char *pgf_listing_json(const PgfListing *listing);
+
+/* Watches the tables that are new, and retires those that are gone. */
+extern void pgf_record_listing(const char *source_id, const PgfListing *listing);
+
+#endif

@@ -1,0 +1,23 @@
+/*
+ * location.h
+ *	  Accepting a OneLake URL, as Fabric's portal and Spark show it, in place of a name.
+ *
+ * Test the user's text with pgf_is_location(), then convert it with one of the other
+ * two functions, which can throw.  The URL only selects among the servers that the
+ * current user may use; its host is never contacted.  Results are palloc'd.
+ */
+#ifndef PGF_LOCATION_H
+#define PGF_LOCATION_H
+
+#include "pg/compat.h"
+
+/* Does the text start like a URL? */
+extern bool pgf_is_location(const char *text);
+
+/* Returns the server for the URL of a lakehouse, or of its Tables folder. */
+extern Oid pgf_server_at(const char *text);
+
+/* The name, as server.schema.table, that a table at the location would have. */
+extern const char *pgf_table_name_at(const char *text);
+
+#endif

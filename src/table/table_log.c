@@ -1,0 +1,399 @@
+/*
+ * table_log.c
+ *	  Reading a table's log on behalf of code that sees PostgreSQL.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "delta/snapshot/scan.h"
+#include "fabric/onelake/onelake.h"
+#include "pg/text.h"
+#include "pg/try.h"
+#include "table/table_log.h"
+
+/*
+ * The token is checked once for each batch of tables.  The batch size also bounds how
+ * many log listings are in memory.
+ */
+#define TABLES_PER_BATCH 512
+
+/*
+ * An open log with its scans.  Keeping the scans here lets cleanup close them before
+ * the log if a consumer throws.
+ */
+typedef struct OpenLog
+{
+	PgfTableLog public;
+	PgfDeltaScan *scan;
+	PgfDeltaCommits *commits;
+} OpenLog;
+
+typedef struct Step
+{
+	const PgfTableLog *log;
+	PgfLogStep run;
+	void *arg;
+} Step;
+
+typedef struct Diagnosis
+{
+	int sqlstate;
+	const char *hint;
+} Diagnosis;
+
+/* Chooses the SQLSTATE and hint for a read error. */
+static Diagnosis
+diagnose(const PgfTable *table, const PgfReadError *error)
+{
+	switch (error->kind)
+	{
+		case PGF_READ_NOT_A_TABLE:
+			return (Diagnosis){
+				ERRCODE_UNDEFINED_TABLE,
+				table->folder
+					? "Name the folder that holds _delta_log. For a folder of "
+					  "tables, use fabric.lakehouse_health()."
+					: "fabric.tables() lists the Delta tables of a lakehouse."};
+		case PGF_READ_NOT_FOUND:
+			return (Diagnosis){
+				ERRCODE_UNDEFINED_FILE,
+				"If the log was being cleaned up or replaced, try again."};
+		case PGF_READ_NO_VERSION:
+			return (Diagnosis){ERRCODE_INVALID_PARAMETER_VALUE,
+							   "fabric.table_history() lists the versions in the log."};
+		case PGF_READ_CORRUPT:
+			return (Diagnosis){
+				ERRCODE_DATA_CORRUPTED,
+				"Check that Spark can read the table, and restore the log "
+				"from a copy if it cannot."};
+		case PGF_READ_UNSUPPORTED:
+			return (Diagnosis){
+				ERRCODE_FEATURE_NOT_SUPPORTED,
+				"A newer pg_fabric may read it. The SQL endpoint can check a "
+				"lakehouse's table without the log."};
+		case PGF_READ_LIMIT:
+			return (Diagnosis){
+				ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+				"Check the file for damage. docs/delta-log.md lists the limits."};
+		case PGF_READ_NO_MEMORY:
+			return (Diagnosis){
+				ERRCODE_OUT_OF_MEMORY,
+				"A checkpoint would let the log be read in less memory."};
+		case PGF_READ_STORAGE:
+			if (table->folder == NULL)
+				break;
+			return (Diagnosis){
+				error->code == EACCES ? ERRCODE_INSUFFICIENT_PRIVILEGE
+									  : ERRCODE_IO_ERROR,
+				"The log must be regular files, not links, that the server's "
+				"operating system user can read."};
+		case PGF_READ_CANCELLED:
+		case PGF_READ_OK:
+			break;
+	}
+	return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "Try again."};
+}
+
+void
+pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
+{
+	Diagnosis diagnosis = diagnose(table, error);
+	const char *message = pgf_readable(error->message);
+	const char *detail = pgf_readable(error->detail);
+
+	if (table->folder != NULL && error->code != 0 && error->code != ELOOP)
+		message = psprintf("%s: %s", message, strerror(error->code));
+
+	CHECK_FOR_INTERRUPTS();
+	ereport(ERROR, errcode(diagnosis.sqlstate),
+			errmsg("could not read table \"%s\": %s", table->label, message),
+			detail[0] ? errdetail("%s", detail) : 0, errhint("%s", diagnosis.hint));
+}
+
+pg_noreturn static void
+raise_error(const PgfTable *table, PgfStorage *storage, const PgfReadError *error)
+{
+	if (table->folder == NULL)
+		pgf_onelake_raise(storage, error, psprintf("table \"%s\"", table->label));
+	pgf_table_log_failed(table, error);
+}
+
+/* Local reads never wait on the latch, so they poll this function for a cancel. */
+static bool
+cancel_is_pending(void)
+{
+	return QueryCancelPending || ProcDiePending;
+}
+
+static PgfStorage *
+open_folder(const PgfTable *table, PgfReadError *error)
+{
+	PgfStorage *storage = pgf_folder_open(table->folder, cancel_is_pending, error);
+
+	if (storage == NULL && error->kind == PGF_READ_NOT_FOUND)
+		error->kind = PGF_READ_NOT_A_TABLE;
+	return storage;
+}
+
+static PgfStorage *
+open_onelake(const PgfTable *table)
+{
+	return pgf_onelake_open(
+		table->server, pgf_onelake_path(table->server, table->schema, table->name));
+}
+
+static bool
+run_step(PgfStorage *storage, void *arg, PgfReadError *error)
+{
+	const Step *step = arg;
+
+	return step->run(step->log, step->arg, error);
+}
+
+void
+pgf_table_log_run(PgfTableLog *log, PgfLogStep step, void *arg)
+{
+	PgfStorageCall call = {log->storage, run_step, &(Step){log, step, arg}};
+
+	if (log->table->folder != NULL)
+		call.succeeded = step(log, arg, &call.error);
+	else
+		pgf_onelake_run(&call, 1);
+	if (!call.succeeded)
+		raise_error(log->table, log->storage, &call.error);
+}
+
+static void
+close_streams(OpenLog *open)
+{
+	pgf_delta_scan_close(open->scan);
+	pgf_delta_commits_close(open->commits);
+	open->scan = NULL;
+	open->commits = NULL;
+}
+
+void
+pgf_table_log_close(PgfTableLog *log)
+{
+	close_streams((OpenLog *) log);
+	pgf_delta_snapshot_close(log->snapshot);
+	pgf_delta_log_close(log->log);
+	if (log->storage != NULL)
+		log->storage->close(log->storage);
+	*log = (PgfTableLog){.table = log->table};
+}
+
+static void
+release_log(void *log)
+{
+	pgf_table_log_close(log);
+}
+
+static bool
+list_log(const PgfTableLog *log, void *arg, PgfReadError *error)
+{
+	PgfDeltaLog **listed = arg;
+
+	*listed = pgf_delta_log_open(log->storage, error);
+	return *listed != NULL;
+}
+
+PgfTableLog *
+pgf_table_log_open(const PgfTable *table)
+{
+	PgfTableLog *log = palloc0(sizeof(OpenLog));
+	PgfReadError error;
+
+	log->table = table;
+	log->storage = table->folder ? open_folder(table, &error) : open_onelake(table);
+	if (log->storage == NULL)
+		pgf_table_log_failed(table, &error);
+	pgf_release_with_context(release_log, log);
+	pgf_table_log_run(log, list_log, &log->log);
+	return log;
+}
+
+static bool
+replay_log(const PgfTableLog *log, void *arg, PgfReadError *error)
+{
+	PgfDeltaSnapshot **snapshot = arg;
+
+	*snapshot = pgf_delta_snapshot_open(log->log, PGF_LATEST_VERSION, error);
+	return *snapshot != NULL;
+}
+
+PgfDeltaSnapshot *
+pgf_table_log_snapshot(PgfTableLog *log)
+{
+	if (log->snapshot == NULL)
+		pgf_table_log_run(log, replay_log, &log->snapshot);
+	return log->snapshot;
+}
+
+void
+pgf_table_log_files(PgfTableLog *log, unsigned fields, PgfFileConsumer consume,
+					void *arg)
+{
+	OpenLog *open = (OpenLog *) log;
+	const PgfDeltaFile *file;
+	PgfReadError error;
+
+	close_streams(open);
+	open->scan = pgf_delta_scan_open(pgf_table_log_snapshot(log), fields, &error);
+	while (open->scan != NULL && pgf_delta_scan_next(open->scan, &file, &error))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (file == NULL)
+		{
+			close_streams(open);
+			return;
+		}
+		consume(arg, file);
+	}
+	raise_error(log->table, log->storage, &error);
+}
+
+void
+pgf_table_log_actions(PgfTableLog *log, int64 first, int64 last, unsigned kinds,
+					  unsigned fields, PgfActionConsumer consume, void *arg)
+{
+	OpenLog *open = (OpenLog *) log;
+	const PgfDeltaAction *action;
+	PgfReadError error;
+
+	close_streams(open);
+	open->commits =
+		pgf_delta_commits_open(log->log, first, last, kinds, fields, &error);
+	while (open->commits != NULL &&
+		   pgf_delta_commits_next(open->commits, &action, &error))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (action == NULL)
+		{
+			close_streams(open);
+			return;
+		}
+		consume(arg, action);
+	}
+	raise_error(log->table, log->storage, &error);
+}
+
+typedef struct Batch
+{
+	PgfTableRead *reads;
+	PgfStorageCall *calls;
+	size_t count;
+} Batch;
+
+static bool
+read_folder(void *arg, size_t index, int worker, PgfReadError *error)
+{
+	const Batch *batch = arg;
+	PgfStorageCall *call = &batch->calls[index];
+	PgfStorage *storage = open_folder(batch->reads[index].table, &call->error);
+
+	if (storage != NULL)
+	{
+		call->succeeded = call->work(storage, call->arg, &call->error);
+		storage->close(storage);
+	}
+	return pgf_read_may_continue(cancel_is_pending, error);
+}
+
+/*
+ * Runs the callback on each table of a batch, concurrently.  A failure stays in the
+ * table's PgfStorageCall, and does not stop the others.
+ */
+static void
+read_batch(Batch *batch, PgfTableReader read)
+{
+	const PgfTable *first = batch->reads->table;
+	PgfReadError cancelled;
+
+	batch->calls = palloc(batch->count * sizeof(PgfStorageCall));
+	for (size_t i = 0; i < batch->count; i++)
+	{
+		PgfStorageCall *call = &batch->calls[i];
+
+		call->storage = first->folder ? NULL : open_onelake(batch->reads[i].table);
+		call->work = read;
+		call->arg = batch->reads[i].state;
+		call->succeeded = false;
+	}
+
+	if (first->folder == NULL)
+		pgf_onelake_run(batch->calls, batch->count);
+	else if (!pgf_parallel_for(batch->count, PGF_SPARE_CORES, read_folder, batch,
+							   &cancelled))
+		pgf_table_log_failed(first, &cancelled);
+}
+
+typedef struct Failure
+{
+	const PgfTable *table;
+	const PgfStorageCall *call;
+} Failure;
+
+static void
+raise_failure(void *argument)
+{
+	const Failure *failure = argument;
+
+	raise_error(failure->table, failure->call->storage, &failure->call->error);
+}
+
+/*
+ * Stores a table's failure as an ErrorData.  Raising and catching the error gives it
+ * the same wording as when one table is read.
+ */
+static void
+keep_error(PgfTableRead *read, const PgfStorageCall *call)
+{
+	read->is_missing = !call->succeeded && call->error.kind == PGF_READ_NOT_A_TABLE;
+	read->error =
+		call->succeeded ? NULL : pgf_try(raise_failure, &(Failure){read->table, call});
+}
+
+void
+pgf_read_tables(PgfTableRead *reads, size_t count, PgfTableReader read)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext context =
+		AllocSetContextCreate(caller, "pg_fabric tables", ALLOCSET_DEFAULT_SIZES);
+
+	for (size_t done = 0; done < count; done += TABLES_PER_BATCH)
+	{
+		Batch batch = {.reads = reads + done,
+					   .count = Min(count - done, TABLES_PER_BATCH)};
+
+		MemoryContextSwitchTo(context);
+		read_batch(&batch, read);
+		MemoryContextSwitchTo(caller);
+		for (size_t i = 0; i < batch.count; i++)
+			keep_error(&batch.reads[i], &batch.calls[i]);
+		MemoryContextReset(context);
+	}
+	MemoryContextDelete(context);
+}
+
+PgfTableLog *
+pgf_table_log_named(const char *text)
+{
+	const PgfSource source = PGF_SOURCE_DELTA_LOG;
+
+	return pgf_table_log_open(pgf_resolve_table(text, &source));
+}
+
+PgfDeltaSchema
+pgf_table_log_schema(PgfTableLog *log)
+{
+	PgfDeltaSchema schema;
+	PgfReadError error;
+
+	if (!pgf_delta_schema_parse(pgf_table_log_snapshot(log), pgf_context_arena(),
+								&schema, &error))
+		pgf_table_log_failed(log->table, &error);
+	return schema;
+}

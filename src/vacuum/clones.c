@@ -1,0 +1,504 @@
+/*
+ * clones.c
+ *	  Shallow clones, which read their source's files without its log knowing of them.
+ *
+ * A search reads each table that the census does not show to be harmless: one that is
+ * no clone, or the clone of another table.  For a job it first lists every lakehouse
+ * again.
+ *
+ * Before a vacuum, the search looks for needed files that are at risk.  After one, it
+ * looks for held files that are missing.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "foreign/foreign.h"
+#include "utils/syscache.h"
+
+#include "delta/log/key_set.h"
+#include "delta/vacuum/references.h"
+#include "fabric/rest/discovery.h"
+#include "pg/text.h"
+#include "pg/try.h"
+#include "planner/rewrite_plan.h"
+#include "table/inventory.h"
+#include "table/spark.h"
+#include "vacuum/census.h"
+#include "vacuum/clones.h"
+#include "vacuum/holds.h"
+#include "vacuum/raises.h"
+
+typedef struct Search
+{
+	PgfVacuum *vacuum;
+	Oid role;
+	PgfKeySet *missing; /* set in a search after a vacuum */
+	List *places;
+	List *obstacles;
+} Search;
+
+/* A lakehouse, and the first registered server through which it could be listed. */
+typedef struct Place
+{
+	Search *search;
+	const ForeignServer *foreign;
+	bool is_visible; /* the role may know the names of its tables */
+	PgfServer *server;
+	const char *lakehouse_id;
+	const List *tables;
+} Place;
+
+/* One table's paths that lead out of its folder, as they bear on the vacuum. */
+typedef struct References
+{
+	PgfCensusTable *table;
+	const char *location;
+	const PgfVacuumSurvey *survey;
+	PgfNeededVersions needed;
+	PgfFileStatus wanted;
+
+	bool has_any;
+	char beginning[MAXPGPATH]; /* of all of them */
+	bool has_ours;
+	PgfKeySet files; /* ours that have the wanted status */
+} References;
+
+static void
+release_references(void *found)
+{
+	pgf_key_set_free(&((References *) found)->files);
+}
+
+static References *
+new_references(const Search *search, const char *location, PgfNeededVersions needed)
+{
+	References *found = palloc(sizeof(References));
+
+	*found = (References){NULL, location, search->vacuum->survey, needed,
+						  search->missing ? PGF_FILE_MISSING : PGF_FILE_AT_RISK};
+	pgf_release_with_context(release_references, found);
+	return found;
+}
+
+static bool
+note_path(void *arg, const char *path, PgfReadError *error)
+{
+	References *found = arg;
+	PgfSlice relative;
+	PgfFileStatus status = pgf_vacuum_file_status(found->survey, path, &relative);
+	PgfOneLakeUrl url;
+	size_t length = 0;
+	uint32_t number;
+
+	if (status != PGF_FILE_ELSEWHERE)
+		found->has_ours = true;
+	else if (!pgf_onelake_url(pgf_slice(path), &url))
+		return true;
+	if (!found->has_any)
+		strlcpy(found->beginning, path, sizeof(found->beginning));
+	while (path[length] != '\0' && path[length] == found->beginning[length])
+		length++;
+	found->beginning[length] = '\0';
+	found->has_any = true;
+	return status != found->wanted ||
+		   pgf_key_set_add(&found->files, relative, &number, error);
+}
+
+static bool
+read_references(PgfStorage *storage, void *state, PgfReadError *error)
+{
+	References *found = state;
+	PgfDeltaLog *log = pgf_delta_log_open(storage, error);
+	bool ok = log && pgf_delta_references(log, found->location, &found->needed,
+										  note_path, found, error);
+
+	pgf_delta_log_close(log);
+	return ok;
+}
+
+static void
+add_missing(const Search *search, const References *found)
+{
+	PgfReadError error;
+	uint32_t number;
+
+	for (size_t i = 0; i < found->files.keys.count; i++)
+		if (!pgf_key_set_add(search->missing, pgf_key_set_key(&found->files, i),
+							 &number, &error))
+			pgf_table_log_failed(search->vacuum->table, &error);
+}
+
+static void
+cannot_rule_out(const Place *place, const char *what, const ErrorData *error)
+{
+	if (what == NULL || !place->is_visible)
+		what = psprintf("server \"%s\"", place->foreign->servername);
+	place->search->obstacles = pgf_add_obstacle(
+		place->search->obstacles,
+		pgf_error_is_transient(error) ? error->sqlerrcode
+									  : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		psprintf("%s could not be searched for shallow clones%s%s", what,
+				 place->is_visible ? ": " : "",
+				 place->is_visible ? error->message : ""),
+		"Make it readable, or drop it. A server that you may not use is read with its "
+		"owner's user mapping.");
+}
+
+static bool
+attempt(void (*step)(void *), Place *place)
+{
+	ErrorData *error = pgf_try(step, place);
+
+	if (error != NULL)
+		cannot_rule_out(place, NULL, error);
+	return error == NULL;
+}
+
+static bool
+has_mapping(Oid role, Oid server)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role),
+								 ObjectIdGetDatum(server));
+}
+
+/* The promise to a clone cannot depend on who happens to vacuum its source. */
+static void
+load_server(void *argument)
+{
+	Place *place = argument;
+	Oid server = place->foreign->serverid;
+	Oid role = place->search->role;
+
+	place->is_visible = object_aclcheck(ForeignServerRelationId, server, role,
+										ACL_USAGE) == ACLCHECK_OK;
+	if (!place->is_visible ||
+		!(has_mapping(role, server) || has_mapping(InvalidOid, server)))
+		role = place->foreign->owner;
+	place->server = pgf_server_load(server, role);
+
+	/* A worker has others to serve, and so little patience. */
+	place->server->route.retry_timeout_ms =
+		Min(place->server->route.retry_timeout_ms,
+			place->search->vacuum->table->server->route.retry_timeout_ms);
+}
+
+static const Place *
+place_of(const Search *search, const char *lakehouse_id)
+{
+	ListCell *cell;
+
+	foreach (cell, search->places)
+		if (strcmp(((const Place *) lfirst(cell))->lakehouse_id, lakehouse_id) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+list_lakehouse(void *argument)
+{
+	Place *place = argument;
+	Search *search = place->search;
+
+	place->lakehouse_id = pgf_lakehouse(place->server)->id;
+	if (place_of(search, place->lakehouse_id) != NULL)
+		return;
+	place->tables = pgf_census_tables(place->server, search->vacuum->job != NULL);
+	search->places = lappend(search->places, place);
+}
+
+/*
+ * A deleted lakehouse has no clones.  One that was renamed still has, and is among the
+ * workspace's others, which the role need not know of.
+ */
+static void
+list_successors(void *argument)
+{
+	const Place *lost = argument;
+	ListCell *cell;
+
+	foreach (cell, pgf_lakehouse_successors(lost->server))
+	{
+		Place *place = palloc(sizeof(Place));
+
+		*place = (Place){lost->search, lost->foreign, false, palloc(sizeof(PgfServer))};
+		*place->server = *lost->server;
+		place->server->other_lakehouse = lfirst(cell);
+		list_lakehouse(place);
+	}
+}
+
+static bool
+says_not_found(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_UNDEFINED_OBJECT ||
+		   error->sqlerrcode == ERRCODE_UNDEFINED_FILE;
+}
+
+static void
+find_places(Search *search)
+{
+	bool began = pgf_transaction_begin();
+	List *loaded = NIL;
+	List *not_found = NIL;
+	ListCell *cell;
+
+	foreach (cell, pgf_usable_servers(BOOTSTRAP_SUPERUSERID))
+	{
+		Place *place = palloc(sizeof(Place));
+
+		*place = (Place){search, lfirst(cell)};
+		if (attempt(load_server, place))
+			loaded = lappend(loaded, place);
+	}
+	pgf_transaction_end(began);
+	foreach (cell, loaded)
+	{
+		ErrorData *error = pgf_try(list_lakehouse, lfirst(cell));
+
+		if (error != NULL && says_not_found(error))
+			not_found = lappend(not_found, lfirst(cell));
+		else if (error != NULL)
+			cannot_rule_out(lfirst(cell), NULL, error);
+	}
+
+	/* Last, so that a lakehouse with a server of its own is read through that. */
+	foreach (cell, not_found)
+		attempt(list_successors, lfirst(cell));
+}
+
+/*
+ * The table that has all the files referred to, or NULL.  A shortcut may lead anywhere,
+ * and the API may know of one that OneLake does not mark.
+ */
+static const PgfCensusTable *
+source_of(const Search *search, const References *found)
+{
+	const PgfCensusTable *source = pgf_census_table_around(found->beginning);
+	const Place *place = source ? place_of(search, source->lakehouse_id) : NULL;
+
+	if (place == NULL || place->server->other_lakehouse != NULL ||
+		pgf_shortcut_target(pgf_table(place->server, source->schema, source->name)))
+		return NULL;
+	return source;
+}
+
+/* A copy of our folder has files of the same names, and may have clones of its own. */
+static bool
+is_another_table(const Search *search, const PgfCensusTable *source)
+{
+	return source != NULL && !source->is_shortcut &&
+		   strcmp(source->location, search->vacuum->location) != 0;
+}
+
+static bool
+may_need_our_files(const Search *search, const PgfCensusTable *table)
+{
+	return (!table->is_read || table->raised_retention_ms > 0 ||
+			(table->is_clone && !is_another_table(search, table->source))) &&
+		   strcmp(table->location, search->vacuum->location) != 0;
+}
+
+static void
+judge_table(const Place *place, const PgfTableRead *read)
+{
+	Search *search = place->search;
+	const References *found = read->state;
+	PgfCensusTable *table = found->table;
+
+	/* A search after a vacuum reads too little of a log to add to the census. */
+	if (search->missing != NULL)
+	{
+		if (!is_another_table(search, source_of(search, found)))
+			add_missing(search, found);
+		return;
+	}
+
+	table->source = source_of(search, found);
+	table->is_clone = found->has_any;
+	table->is_read = true;
+	if (!found->has_ours || is_another_table(search, table->source))
+		return;
+
+	search->vacuum->is_held = search->vacuum->has_clones = true;
+	if (found->files.keys.count > 0)
+		search->obstacles = pgf_add_obstacle(
+			search->obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+			psprintf("shallow clone %s still needs %s that Spark would delete",
+					 place->is_visible
+						 ? psprintf("\"%s\"", read->table->label)
+						 : psprintf("on server \"%s\"", place->server->name),
+					 pgf_counted((int64) found->files.keys.count, "file")),
+			"Drop the clone, or rewrite it so that it has files of its own and wait "
+			"for its retention to pass.");
+}
+
+static PgfNeededVersions
+versions_needed_in(const Search *search, const char *lakehouse_id)
+{
+	List *rows = pgf_store(
+		"SELECT delta_id, min(version) AS version"
+		" FROM fabric_private.hold JOIN fabric_private.lake_table USING (table_id)"
+		" WHERE lakehouse_id = $1::uuid GROUP BY delta_id",
+		lakehouse_id);
+	PgfHeldVersion *holds = palloc(list_length(rows) * sizeof(PgfHeldVersion));
+	ListCell *cell;
+
+	foreach (cell, rows)
+		holds[foreach_current_index(cell)] =
+			(PgfHeldVersion){pgf_to_utf8(pgf_field(lfirst(cell), "delta_id")),
+							 pgf_field_count(lfirst(cell), "version")};
+	return (PgfNeededVersions){search->missing ? PGF_UNKNOWN
+											   : search->vacuum->survey->plan.now_ms,
+							   holds, list_length(rows)};
+}
+
+static void
+note_raises(const Place *place)
+{
+	ListCell *cell;
+
+	foreach (cell, place->tables)
+		((PgfCensusTable *) lfirst(cell))->raised_retention_ms = 0;
+	foreach (cell, pgf_pending_raises(place->lakehouse_id, place->search->vacuum->job))
+	{
+		const PgfRaise *raise = lfirst(cell);
+		const PgfTable *raised =
+			pgf_table(place->server, pgf_field(raise->job, "schema_name"),
+					  pgf_field(raise->job, "relation_name"));
+		PgfCensusTable *table = pgf_census_table_around(
+			pgf_to_utf8(psprintf("%s/", pgf_spark_location(raised))));
+
+		if (table != NULL)
+			table->raised_retention_ms =
+				Max(table->raised_retention_ms, raise->retention_ms);
+	}
+}
+
+static void
+judge_read(const Place *place, const PgfTableRead *read)
+{
+	PgfCensusTable *table = ((References *) read->state)->table;
+
+	if (read->error == NULL)
+		judge_table(place, read);
+	else if (table->is_shortcut)
+		table->is_read =
+			true; /* its target is on no registered server, or is read there */
+	else if (!read->is_missing &&
+			 (place->search->missing == NULL || pgf_is_held(read->table)))
+		cannot_rule_out(place, psprintf("table \"%s\"", read->table->label),
+						read->error);
+}
+
+static void
+search_place(void *argument)
+{
+	const Place *place = argument;
+	PgfTableRead *reads = palloc(list_length(place->tables) * sizeof(PgfTableRead));
+	PgfNeededVersions needed = versions_needed_in(place->search, place->lakehouse_id);
+	size_t count = 0;
+	ListCell *cell;
+
+	needed.only_if_held = place->search->missing != NULL;
+	if (needed.only_if_held && needed.hold_count == 0)
+		return;
+	note_raises(place);
+	foreach (cell, place->tables)
+	{
+		PgfCensusTable *table = lfirst(cell);
+		References *found;
+
+		if (!may_need_our_files(place->search, table))
+			continue;
+		needed.least_retention_ms = table->raised_retention_ms;
+		found = new_references(place->search, table->location, needed);
+		found->table = table;
+		reads[count++] =
+			(PgfTableRead){pgf_table(place->server, table->schema, table->name), found};
+	}
+	if (count > 0)
+		pgf_read_tables(reads, count, read_references);
+	for (size_t i = 0; i < count; i++)
+		judge_read(place, &reads[i]);
+}
+
+static void
+search_places(Search *search)
+{
+	ListCell *cell;
+
+	pgf_census_begin();
+	find_places(search);
+	foreach (cell, search->places)
+		attempt(search_place, lfirst(cell));
+	pgf_census_end();
+}
+
+static bool
+read_own_references(const PgfTableLog *log, void *state, PgfReadError *error)
+{
+	return read_references(log->storage, state, error);
+}
+
+/* Spark protects no absolute vector, nor a path that names the table otherwise. */
+static References *
+own_references(const Search *search)
+{
+	const PgfVacuum *vacuum = search->vacuum;
+	PgfNeededVersions needed =
+		vacuum->table->folder
+			? (PgfNeededVersions){vacuum->survey->plan.now_ms}
+			: versions_needed_in(search, pgf_lakehouse(vacuum->table->server)->id);
+	References *found = new_references(search, vacuum->location, needed);
+
+	if (vacuum->survey->has_absolute_paths)
+		pgf_table_log_run(vacuum->log, read_own_references, found);
+	return found;
+}
+
+static bool
+has_our_files(const Search *search, const References *own)
+{
+	return own->files.keys.count > 0 &&
+		   (search->places == NIL || !is_another_table(search, source_of(search, own)));
+}
+
+List *
+pgf_clone_obstacles(PgfVacuum *vacuum, Oid role)
+{
+	const PgfVacuumSurvey *survey = vacuum->survey;
+	Search search = {vacuum, role};
+	const References *own;
+
+	/* With a cutoff still to come, a file that is live now could be removed in time. */
+	if (!survey->takes_files && survey->plan.last_cutoff_ms < survey->plan.now_ms)
+		return NIL;
+
+	if (vacuum->table->folder == NULL)
+		search_places(&search);
+	own = own_references(&search);
+	if (!has_our_files(&search, own))
+		return search.obstacles;
+	return pgf_add_obstacle(
+		search.obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		psprintf("the log names %s in use by an absolute path that Spark's VACUUM "
+				 "would not protect",
+				 pgf_counted((int64) own->files.keys.count, "file")),
+		"Rewrite the table with Spark, and vacuum once the retention has passed.");
+}
+
+void
+pgf_clone_losses(PgfVacuum *vacuum, Oid role, bool has_clones, PgfKeySet *missing)
+{
+	Search search = {vacuum, role, missing};
+	const References *own = own_references(&search);
+
+	if (own->files.keys.count > 0 ||
+		(has_clones && pgf_store_one("SELECT hold_id FROM fabric_private.hold"
+									 " WHERE delta_id <> $1 LIMIT 1",
+									 pgf_delta_id(vacuum->log)) != NULL))
+		search_places(&search);
+	if (has_our_files(&search, own))
+		add_missing(&search, own);
+	pgf_refuse("check the holds on", vacuum->table, search.obstacles);
+}

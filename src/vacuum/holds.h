@@ -1,0 +1,58 @@
+/*
+ * holds.h
+ *	  Promises that a version of a table, and all later ones, will stay readable.
+ *
+ * Everything can throw.
+ */
+#ifndef PGF_HOLDS_H
+#define PGF_HOLDS_H
+
+#include "vacuum/vacuum_check.h"
+
+/* Give the version or the time, with -1 for the other; or neither for the latest. */
+typedef struct PgfHold
+{
+	const char *needed_by;
+	int64 version;
+	int64 as_of_ms;
+} PgfHold;
+
+/* Adds a hold as the current user, in the current transaction, and returns its id. */
+extern int64 pgf_add_hold(const PgfTable *table, const PgfHold *hold);
+
+/*
+ * Holds a version on behalf of the table's running job, and returns the hold's id.  It
+ * refuses nothing, so that a damaged table keeps what it still has.  Repeating the call
+ * gives the same hold.  Needs no transaction.
+ */
+extern int64 pgf_store_hold(PgfTableLog *log, Oid role, const char *needed_by,
+							int64 version);
+
+/*
+ * Brings holds.log_expires_at up to date for this table, whose log retention may have
+ * changed.  Needs no transaction.
+ */
+extern void pgf_refresh_holds(PgfTableLog *log);
+
+/* The PgfObstacles that holds put up to a proved vacuum. */
+extern List *pgf_hold_obstacles(PgfVacuum *vacuum);
+
+/* The oldest version that a hold keeps and the log still has, or PGF_UNKNOWN. */
+extern int64 pgf_oldest_held(PgfTableLog *log);
+
+/* A proved vacuum that would delete nothing, and so shows what is gone already. */
+extern PgfVacuum *pgf_survey_storage(PgfTableLog *log);
+
+/* The id in a log, or "".  It outlasts a rename, but not a drop and a new creation. */
+extern const char *pgf_delta_id(PgfTableLog *log);
+
+/* Whether there is a hold on this name.  Reads no log. */
+extern bool pgf_is_held(const PgfTable *table);
+
+/*
+ * Spark cleans up a log after each checkpoint.  Raises an error if this job could cause
+ * one that costs a held version.  Reads no log if the lakehouse has no hold.
+ */
+extern void pgf_refuse_log_cleanup(const PgfJob *job);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * vacuum_check.h
+ *	  What one vacuum would delete, and whether it may.
+ *
+ * Everything lasts as long as the current memory context, can throw, and needs no
+ * transaction.
+ */
+#ifndef PGF_VACUUM_CHECK_H
+#define PGF_VACUUM_CHECK_H
+
+#include "actions/vacuum.h"
+#include "delta/vacuum/vacuum.h"
+#include "table/obstacle.h"
+#include "table/table_log.h"
+#include "vacuum/vacuum_timing.h"
+
+typedef struct PgfVacuum
+{
+	const PgfTable *table;
+	PgfTableLog *log;
+	PgfVacuumOptions options;
+	const char *location; /* in UTF-8 */
+	int64 table_retention_ms;
+	int64 retention_ms;
+
+	PgfVacuumSurvey *survey; /* NULL until pgf_vacuum_look() */
+
+	/* With a proof. */
+	const PgfJob *job; /* that is about to be submitted; NULL for a forecast */
+	PgfVacuumTiming timing;
+
+	/* Set with the obstacles. */
+	bool is_held; /* by a hold or a clone */
+	bool has_clones;
+} PgfVacuum;
+
+/* Refuses a retention longer than the table's, which no engine can keep. */
+extern PgfVacuum *pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options);
+
+/* Finds the files. */
+extern void pgf_vacuum_look(PgfVacuum *vacuum);
+
+/* The same, with a proof for this job; if NULL, for one that started now. */
+extern void pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job);
+
+/* Counts the files that are not spared.  The bytes are -1 if any size is unknown. */
+extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);
+
+/* The PgfObstacles to it, as this role finds them.  Needs a proof. */
+extern List *pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role);
+
+#endif

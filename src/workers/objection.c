@@ -1,0 +1,43 @@
+/*
+ * objection.c
+ *	  A policy's last word on its job, since starting Spark can take minutes.
+ */
+#include "postgres.h"
+
+#include "jobs/engine.h"
+#include "workers/objection.h"
+#include "workers/writer_wait.h"
+
+/* NULL if a user has since requested this job directly, so that no policy applies. */
+static const PgfRecord *
+policy_of(const PgfJob *job)
+{
+	return pgf_store_one(
+		"SELECT * FROM fabric_private.policy_job WHERE job_id = $1::bigint",
+		pgf_count_argument(job->id));
+}
+
+const char *
+pgf_policy_objection(const PgfJob *job)
+{
+	const PgfRecord *policy = policy_of(job);
+
+	if (policy == NULL)
+		return NULL;
+	if (job->engine != pgf_engine(job->table->server->engine))
+		return "the server has a new engine";
+	return pgf_field(policy, "objection");
+}
+
+const char *
+pgf_writer_objection(const PgfJob *job)
+{
+	const PgfRecord *policy = pgf_can_fail_writers(job->action) ? policy_of(job) : NULL;
+	int64 quiet_ms = policy ? pgf_field_count(policy, "quiet_ms") : 0;
+
+	if (quiet_ms <= 0)
+		return NULL;
+	return pgf_writer_wait(pgf_recent_writers(job->table, quiet_ms), quiet_ms,
+						   pgf_field_count(policy, "commit_within_ms"))
+		.reason;
+}

@@ -1,0 +1,151 @@
+/*
+ * step.c
+ *	  Recording in a job's row what its step has found.
+ */
+#include "postgres.h"
+
+#include "fabric/rest/quota.h"
+#include "jobs/worker.h"
+#include "pg/try.h"
+#include "workers/step.h"
+
+/* Polling in proportion to the time spent wastes little compute or quota. */
+#define POLL_FRACTION 6
+#define LONGEST_POLL_MS 10000
+
+#define LONGEST_BACKOFF_MS (5 * 60 * 1000L)
+
+/* For a full capacity, unless Fabric names a time. */
+#define DEFERRAL_MS 60000
+
+static const char *const outcome_names[] = {[PGF_OUTCOME_UNVERIFIED] = "unverified",
+											[PGF_OUTCOME_IMPROVED] = "improved",
+											[PGF_OUTCOME_NO_EFFECT] = "no_effect"};
+
+int64
+pgf_poll_delay(const PgfStep *step, int64 since_ms)
+{
+	double strain = pgf_quota_strain(step->job.table->server);
+	int64 shortest = Max(PGF_SHORTEST_POLL_MS, (int64) (strain * LONGEST_POLL_MS));
+
+	return Min(Max((pgf_epoch_ms() - since_ms) / POLL_FRACTION, shortest),
+			   LONGEST_POLL_MS);
+}
+
+int64
+pgf_backoff_delay(int64 attempts)
+{
+	return Min(INT64CONST(500) << Min(attempts, 10), LONGEST_BACKOFF_MS);
+}
+
+void
+pgf_postpone(PgfStep *step, int64 delay_ms, const char *state, const char *detail,
+			 const char *error)
+{
+	pgf_store("SELECT fabric_private.postpone_job($1::bigint, $2::bigint, $3, $4, $5)",
+			  step->id, pgf_count_argument(delay_ms), state, detail, error);
+
+	/* A job that is queued again has left its companions. */
+	if (state == NULL || strcmp(state, "queued") != 0)
+		step->sequel = PGF_STEP_WAITS;
+}
+
+void
+pgf_hold_up_companions(const PgfStep *step)
+{
+	pgf_store("SELECT fabric_private.hold_up_companions($1::bigint)", step->id);
+}
+
+void
+pgf_record_submission(const PgfStep *step, const char *remote_id)
+{
+	pgf_store("SELECT fabric_private.record_submission($1::bigint, $2)", step->id,
+			  remote_id);
+}
+
+void
+pgf_withdraw_intent(const PgfStep *step)
+{
+	pgf_store("SELECT fabric_private.withdraw_intent($1::bigint)", step->id);
+}
+
+static void
+enqueue(void *request)
+{
+	pgf_enqueue(request);
+}
+
+/* The server's engine may have changed, and its refusal must not hold this job up. */
+static void
+queue_follower(PgfRequest *request, PgfVerdict *verdict)
+{
+	ErrorData *error = pgf_try(enqueue, request);
+
+	if (error != NULL && pgf_error_is_transient(error))
+		ReThrowError(error);
+	if (error != NULL)
+		verdict->detail = psprintf("%s; no %s follows: %s", verdict->detail,
+								   request->action->name, pgf_error_text(error));
+}
+
+void
+pgf_end_job(const PgfStep *step, const char *state, PgfVerdict *verdict,
+			const char *error)
+{
+	bool began = pgf_transaction_begin();
+	ListCell *cell;
+
+	foreach (cell, verdict ? verdict->next : NIL)
+		queue_follower(lfirst(cell), verdict);
+	pgf_store("SELECT fabric_private.finish_job($1::bigint, $2, $3, $4, $5, $6::jsonb)",
+			  step->id, state,
+			  verdict && !error ? outcome_names[verdict->outcome] : NULL,
+			  verdict ? verdict->detail : NULL, error, verdict ? verdict->after : NULL);
+	pgf_wake_at_commit(PGF_SWEEPER);
+	pgf_transaction_end(began);
+}
+
+/* Returns for how long. */
+static int64
+defer_capacity(const PgfStep *step)
+{
+	int64 asked_ms = pgf_quota_asked_pause(step->job.table->server);
+	int64 delay_ms = asked_ms > 0 ? asked_ms : DEFERRAL_MS;
+
+	pgf_store(
+		"UPDATE fabric_private.job SET was_throttled = true WHERE job_id = $1::bigint"
+		" RETURNING fabric_private.defer_capacity(table_id, $2::bigint)",
+		step->id, pgf_count_argument(delay_ms));
+	return delay_ms;
+}
+
+void
+pgf_recover(PgfStep *step, const ErrorData *error)
+{
+	int64 backoff_ms = pgf_backoff_delay(pgf_field_count(step->row, "setbacks"));
+	const char *text = pgf_error_text(error);
+	bool is_ours = pgf_error_is_ours(error);
+
+	/* An error in asking about a command says nothing of the command. */
+	if (step->phase == PGF_FOLLOWING ||
+		(step->phase == PGF_SENDING &&
+		 (!is_ours || error->sqlerrcode == PGF_ERRCODE_ANSWER_LOST)))
+	{
+		pgf_postpone(step, backoff_ms, step->job.remote_id ? NULL : "unknown", NULL,
+					 text);
+		return;
+	}
+
+	if (step->phase == PGF_SENDING)
+		pgf_withdraw_intent(step);
+	if (is_ours && error->sqlerrcode == PGF_ERRCODE_THROTTLED &&
+		step->phase != PGF_CHECKING)
+		backoff_ms = defer_capacity(step);
+
+	/* A job that cannot be checked gives up its lane, and with it any idle session. */
+	if (is_ours && !pgf_error_is_transient(error))
+		pgf_end_job(step, "failed", NULL, text);
+	else
+		pgf_postpone(step, backoff_ms, step->phase == PGF_CHECKING ? "queued" : NULL,
+					 NULL, text);
+}

@@ -1,0 +1,122 @@
+/*
+ * sweeper.c
+ *	  The worker that lists lakehouses, checks the tables that are due, and keeps house.
+ *
+ * It takes one batch of one server a turn, and goes round the servers.
+ */
+#include "postgres.h"
+
+#include "jobs/job.h"
+#include "jobs/worker.h"
+#include "pg/errors.h"
+#include "pg/wait.h"
+#include "table/listing.h"
+#include "vacuum/lost_files.h"
+#include "workers/sweep.h"
+
+#define TABLES_A_TURN "512"
+
+/*
+ * What has not failed lately gets only this long to answer, so a silent host costs
+ * little.
+ */
+#define FIRST_TRY_MS 5000
+
+#define ALERTS_EVERY_MS 2000
+#define PRUNE_EVERY_MS (3600 * 1000L)
+
+int pgf_history_retention_minutes;
+
+static void
+sweep_source(void *source)
+{
+	const char *source_id = pgf_field(source, "source_id");
+	bool is_first_try = !pgf_field_bool(source, "suspect");
+	Oid role;
+	PgfServer *server;
+	List *due;
+
+	pgf_store("SELECT fabric_private.note_server_options($1::bigint)", source_id);
+	server = pgf_stored_server(source, &role);
+	pgf_check_may_act(server, source, role);
+	if (is_first_try)
+	{
+		server->route.connect_timeout_ms =
+			Min(server->route.connect_timeout_ms, FIRST_TRY_MS);
+		server->route.request_timeout_ms =
+			Min(server->route.request_timeout_ms, FIRST_TRY_MS);
+		server->query_timeout_ms = Min(server->query_timeout_ms, FIRST_TRY_MS);
+	}
+
+	if (pgf_field_bool(source, "list_first"))
+	{
+		PgfListing listing = pgf_list_lakehouse(server);
+
+		pgf_record_listing(source_id, &listing);
+	}
+
+	due = pgf_store(
+		"SELECT * FROM fabric_private.due_checks($1::bigint, $2::boolean, $3::integer)",
+		source_id, pgf_field(source, "suspect"), TABLES_A_TURN);
+	if (due != NIL)
+		pgf_sweep(server, role, due, is_first_try);
+}
+
+static void
+take_source(PgfRecord *source)
+{
+	ErrorData *error = pgf_worker_try(sweep_source, source);
+	bool is_final =
+		error != NULL && (pgf_field_bool(source, "suspect") ||
+						  (pgf_error_is_ours(error) && !pgf_error_is_transient(error)));
+	bool began = pgf_transaction_begin();
+
+	pgf_store("SELECT fabric_private.record_sweep($1::bigint, $2::boolean, $3)",
+			  pgf_field(source, "source_id"), pgf_bool_argument(error != NULL),
+			  is_final ? pgf_error_text(error) : NULL);
+	pgf_wake_at_commit(PGF_RUNNER);
+	pgf_transaction_end(began);
+}
+
+static void
+keep_house(bool is_idle)
+{
+	static int64 alerts_at;
+	static int64 prune_at;
+
+	if (is_idle || pgf_clock_ms() >= alerts_at)
+	{
+		alerts_at = pgf_clock_ms() + ALERTS_EVERY_MS;
+		pgf_store("SELECT fabric_private.refresh_alerts()");
+	}
+
+	if (pgf_clock_ms() >= prune_at &&
+		!pgf_field_bool(
+			pgf_store_one("SELECT fabric_private.prune("
+						  "now() - $1::integer * interval '1 minute') AS more",
+						  pgf_count_argument(pgf_history_retention_minutes)),
+			"more"))
+		prune_at = pgf_clock_ms() + PRUNE_EVERY_MS;
+}
+
+int64
+pgf_sweeper_turn(void)
+{
+	/* A source that a user's open transaction has locked must not stall the others. */
+	PgfRecord *next = pgf_store_one(
+		"SELECT *, fabric_private.ms_until(due_at) AS wait_ms"
+		" FROM fabric_private.pending_sweep WHERE source_id IN ("
+		" SELECT source_id FROM fabric_private.source"
+		" JOIN fabric_private.lakehouse USING (lakehouse_id) FOR SHARE SKIP LOCKED)"
+		" ORDER BY due_at, suspect, swept_at NULLS FIRST LIMIT 1");
+	int64 wait_ms = next ? pgf_field_count(next, "wait_ms") : -1;
+	int64 files_wait_ms;
+
+	if (wait_ms == 0)
+		take_source(next);
+	files_wait_ms = pgf_repeat_file_check();
+	if (wait_ms < 0 || (files_wait_ms >= 0 && files_wait_ms < wait_ms))
+		wait_ms = files_wait_ms;
+	keep_house(wait_ms != 0);
+	return wait_ms;
+}

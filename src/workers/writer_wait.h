@@ -1,0 +1,33 @@
+/*
+ * writer_wait.h
+ *	  Whether a policy's rewrite has to wait for the table's writers, and why.
+ *
+ * The sweeper asks when it proposes a rewrite, and the runner again before it sends
+ *one. Results are palloc'd.  Everything can throw, and needs no transaction.
+ */
+#ifndef PGF_WRITER_WAIT_H
+#define PGF_WRITER_WAIT_H
+
+#include "delta/analysis/write_gap.h"
+#include "jobs/job.h"
+
+typedef struct PgfWriterWait
+{
+	const char *reason; /* a lowercase clause, or NULL if the rewrite may start */
+	int64 until_ms;		/* when that answer expires, or -1 */
+} PgfWriterWait;
+
+/*
+ * Only a rewrite can.  A checkpoint and statistics commit nothing, and a vacuum's
+ * commits add and remove no file.
+ */
+extern bool pgf_can_fail_writers(const PgfAction *action);
+
+/* Lists the table's log, and reads its recent commits. */
+extern PgfWriters *pgf_recent_writers(const PgfTable *table, int64 quiet_ms);
+
+/* "job_ms" is the longest that the rewrite may take to commit. */
+extern PgfWriterWait pgf_writer_wait(const PgfWriters *writers, int64 quiet_ms,
+									 int64 job_ms);
+
+#endif
