@@ -1,4 +1,4 @@
-"""Each spec of test/isolation/, run by PostgreSQL's own isolation tester."""
+"""Each spec of specs/, run by PostgreSQL's own isolation tester."""
 
 import subprocess
 from pathlib import Path
@@ -9,7 +9,7 @@ from support.cluster import pg_config
 from support.fleet import make_table
 from support.servers import create_server
 
-FOLDER = Path(__file__).parent / "isolation"
+FOLDER = Path(__file__).parent
 
 
 @pytest.mark.parametrize("name", sorted(spec.stem for spec in FOLDER.glob("specs/*.spec")))
