@@ -6,7 +6,7 @@
 
 #include "actions/changed_rows.h"
 #include "delta/damage/row_change.h"
-#include "findings/findings.h"
+#include "pg/text.h"
 #include "pg/try.h"
 #include "vacuum/holds.h"
 
@@ -94,29 +94,4 @@ pgf_verify_rows(const PgfJob *job, PgfTableLog *log, List *versions,
 			psprintf("%s; the row counts could not be compared, for want of "
 					 "statistics in %s",
 					 verdict->detail, pgf_counted(uncounted, "file"));
-}
-
-const char *
-pgf_changed_rows(const PgfTable *table)
-{
-	if (table->folder != NULL)
-		return NULL;
-	return pgf_field(pgf_store_one("SELECT min(message) AS message"
-								   " FROM fabric_private.changed_rows"
-								   " JOIN fabric_private.hold USING (hold_id)"
-								   " WHERE table_id = $1::bigint",
-								   pgf_count_argument(pgf_table_id(table))),
-					 "message");
-}
-
-void
-pgf_find_changed_rows(PgfFindings *findings)
-{
-	const char *message = pgf_changed_rows(findings->diagnosis.table);
-
-	if (message == NULL)
-		return;
-	pgf_add_finding(findings, "rows_changed", PGF_SEVERITY_CRITICAL, message,
-					"SELECT * FROM fabric.holds;");
-	findings->no_rewrite = "repair the table first";
 }

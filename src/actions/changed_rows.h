@@ -19,7 +19,4 @@
 extern void pgf_verify_rows(const PgfJob *job, PgfTableLog *log, List *versions,
 							PgfVerdict *verdict);
 
-/* What such a job did to the table, while its hold lasts; or NULL. */
-extern const char *pgf_changed_rows(const PgfTable *table);
-
 #endif

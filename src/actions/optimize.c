@@ -13,6 +13,7 @@
 #include "jobs/engine.h"
 #include "pg/quote.h"
 #include "pg/text.h"
+#include "planner/damage.h"
 #include "planner/subject.h"
 #include "table/spark.h"
 

@@ -13,7 +13,7 @@
 #include "pg/json_writer.h"
 #include "pg/quote.h"
 #include "pg/text.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/obstacle.h"
 #include "table/period.h"
 #include "table/spark.h"

@@ -10,7 +10,7 @@
 #include "jobs/action.h"
 #include "pg/quote.h"
 #include "pg/text.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/spark.h"
 
 /* A check reads no more commits than this, since each is a request to OneLake. */

@@ -8,7 +8,7 @@
 
 #include "findings/findings.h"
 #include "planner/damage.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 
 static void find_foreign_owner(PgfFindings *findings);
 

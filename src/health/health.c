@@ -9,6 +9,7 @@
 #include "health/inquiry.h"
 #include "pg/try.h"
 #include "table/listing.h"
+#include "table/table_scan.h"
 
 /* Each lies inside the range that reported results of the procedure leave open. */
 const PgfThresholds pgf_default_thresholds = {.deleted_share = 0.2,

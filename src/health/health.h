@@ -10,7 +10,7 @@
 #include "datatype/timestamp.h"
 
 #include "delta/analysis/health.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 
 /* The codes of sys.sp_get_table_health_metrics.  The lowest that applies is given. */
 typedef enum PgfAnomaly

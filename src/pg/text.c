@@ -118,3 +118,35 @@ pgf_format_bytes(int64 bytes)
 		size /= 1024;
 	return psprintf("%.1f %s", size, units[unit]);
 }
+
+const char *
+pgf_counted(int64 count, const char *noun)
+{
+	return psprintf("%s %s%s", pgf_format_count(count), noun, count == 1 ? "" : "s");
+}
+
+const char *
+pgf_guid(const char *text)
+{
+	char *guid;
+
+	if (text == NULL)
+		return NULL;
+	if (text[0] == '{' && strlen(text) == PGF_GUID_SIZE + 1 &&
+		text[PGF_GUID_SIZE] == '}')
+		guid = pnstrdup(text + 1, PGF_GUID_SIZE - 1);
+	else if (strlen(text) == PGF_GUID_SIZE - 1)
+		guid = pstrdup(text);
+	else
+		return NULL;
+
+	for (int i = 0; guid[i] != '\0'; i++)
+	{
+		bool wants_hyphen = i == 8 || i == 13 || i == 18 || i == 23;
+
+		if (wants_hyphen ? guid[i] != '-' : !isxdigit((unsigned char) guid[i]))
+			return NULL;
+		guid[i] = (char) pg_ascii_tolower(guid[i]);
+	}
+	return guid;
+}

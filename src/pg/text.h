@@ -12,6 +12,8 @@
 
 #include "pg/compat.h"
 
+#define PGF_GUID_SIZE 37
+
 /* Converts from the database's encoding.  Throws if the text has no UTF-8 form. */
 extern const char *pgf_to_utf8(const char *text);
 
@@ -39,5 +41,11 @@ extern char *pgf_fold(const char *name);
 /* Format numbers for people, as in "2,688" and "1.2 GiB". */
 extern char *pgf_format_count(int64 count);
 extern char *pgf_format_bytes(int64 bytes);
+
+/* "1 file", "2,688 files".  The noun may have words before it. */
+extern const char *pgf_counted(int64 count, const char *noun);
+
+/* The text as a GUID in lower case, palloc'd; NULL if it is NULL or no GUID. */
+extern const char *pgf_guid(const char *text);
 
 #endif

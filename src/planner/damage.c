@@ -4,8 +4,7 @@
  */
 #include "postgres.h"
 
-#include "actions/changed_rows.h"
-#include "findings/findings.h"
+#include "jobs/job.h"
 #include "pg/text.h"
 #include "planner/damage.h"
 #include "table/spark.h"
@@ -101,8 +100,7 @@ obstacles_up_to(const PgfDamage *damage, PgfDamageKind last)
 
 	for (PgfDamageKind kind = 0; kind <= last; kind++)
 		if (damage->kinds[kind].count > 0)
-			obstacles = pgf_add_obstacle(obstacles, ERRCODE_DATA_CORRUPTED,
-										 describe(damage, kind), kinds[kind].remedy);
+			obstacles = lappend(obstacles, pgf_damage_obstacle(damage, kind));
 	return obstacles;
 }
 
@@ -129,30 +127,28 @@ pgf_damage_reason(const PgfTable *table, const PgfDamage *damage)
 	return cause ? psprintf("the table is damaged: %s", cause) : NULL;
 }
 
-List *
-pgf_vacuum_damage(PgfVacuum *vacuum)
+const char *
+pgf_changed_rows(const PgfTable *table)
 {
-	const PgfDamage *damage = pgf_find_damage(vacuum->log);
-	PgfVacuumFile *files = vacuum->survey->files.items;
-
-	if (damage->kinds[PGF_DAMAGE_DROPPED].count > 0 ||
-		damage->kinds[PGF_DAMAGE_MISSING].count > 0)
-		for (size_t i = 0; i < vacuum->survey->files.count; i++)
-			files[i].spared = true;
-	return pgf_damage_obstacles(damage);
+	if (table->folder != NULL)
+		return NULL;
+	return pgf_field(pgf_store_one("SELECT min(message) AS message"
+								   " FROM fabric_private.changed_rows"
+								   " JOIN fabric_private.hold USING (hold_id)"
+								   " WHERE table_id = $1::bigint",
+								   pgf_count_argument(pgf_table_id(table))),
+					 "message");
 }
 
-void
-pgf_find_damage_problems(PgfFindings *findings)
+const char *
+pgf_damage_name(PgfDamageKind kind)
 {
-	const PgfDamage *damage = findings->damage;
+	return kinds[kind].finding;
+}
 
-	for (PgfDamageKind kind = 0; kind < PGF_DAMAGE_KINDS; kind++)
-	{
-		if (damage->kinds[kind].count == 0)
-			continue;
-		pgf_add_finding(findings, kinds[kind].finding, PGF_SEVERITY_CRITICAL,
-						describe(damage, kind), psprintf("-- %s", kinds[kind].remedy));
-		findings->no_rewrite = "repair the table first";
-	}
+PgfObstacle *
+pgf_damage_obstacle(const PgfDamage *damage, PgfDamageKind kind)
+{
+	return linitial(pgf_add_obstacle(NIL, ERRCODE_DATA_CORRUPTED,
+									 describe(damage, kind), kinds[kind].remedy));
 }

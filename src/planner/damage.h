@@ -9,7 +9,8 @@
 #define PGF_DAMAGE_H
 
 #include "delta/damage/damage.h"
-#include "vacuum/vacuum_check.h"
+#include "table/obstacle.h"
+#include "table/table_log.h"
 
 /* Checks the latest snapshot, against every surviving commit. */
 extern PgfDamage *pgf_find_damage(PgfTableLog *log);
@@ -26,10 +27,12 @@ extern List *pgf_damage_obstacles(const PgfDamage *damage);
  */
 extern List *pgf_checkpoint_obstacles(const PgfDamage *damage);
 
-/*
- * Finds the damage that stops a surveyed vacuum.  If a file that the snapshot does not
- * name could be the only copy of live rows, it spares all of the survey's files.
+/* What a rewrite did to the number of rows, while the version before is held; or NULL.
  */
-extern List *pgf_vacuum_damage(PgfVacuum *vacuum);
+extern const char *pgf_changed_rows(const PgfTable *table);
+
+/* One kind of damage that was found, as the kind of a finding and in words. */
+extern const char *pgf_damage_name(PgfDamageKind kind);
+extern PgfObstacle *pgf_damage_obstacle(const PgfDamage *damage, PgfDamageKind kind);
 
 #endif

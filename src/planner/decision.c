@@ -13,7 +13,7 @@
 #include "planner/decision.h"
 #include "planner/remedy.h"
 #include "planner/subject.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/spark.h"
 
 /* Merging files that a policy calls small pays, even two at a time. */

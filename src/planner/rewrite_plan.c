@@ -155,9 +155,3 @@ pgf_plan_compacts(const PgfRewritePlan *plan)
 		   (saved > 0 &&
 			(double) saved >= LARGE_SHARE_SAVED * (double) plan->scope.files);
 }
-
-const char *
-pgf_counted(int64 count, const char *noun)
-{
-	return psprintf("%s %s%s", pgf_format_count(count), noun, count == 1 ? "" : "s");
-}

@@ -49,7 +49,4 @@ extern double pgf_net_cost(const PgfRewrite *rewrite, const PgfRemedyOptions *op
 /* Does it save enough files to be worth a Spark session? */
 extern bool pgf_plan_compacts(const PgfRewritePlan *plan);
 
-/* "1 file", "2,688 files".  The noun may have words before it. */
-extern const char *pgf_counted(int64 count, const char *noun);
-
 #endif

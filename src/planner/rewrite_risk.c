@@ -7,10 +7,11 @@
 #include "miscadmin.h"
 
 #include "delta/analysis/dataflow.h"
-#include "findings/findings.h"
+#include "jobs/job.h"
 #include "jobs/worker.h"
 #include "pg/text.h"
 #include "pg/try.h"
+#include "planner/rewrite_plan.h"
 #include "planner/rewrite_risk.h"
 
 static const struct
@@ -159,25 +160,8 @@ pgf_log_is_closed_to_us(const ErrorData *error)
 		   error->sqlerrcode != ERRCODE_DATA_CORRUPTED;
 }
 
-void
-pgf_find_rewrite_risk(PgfFindings *findings)
+const char *
+pgf_risk_name(PgfRewriteRisk risk)
 {
-	const PgfDiagnosis *diagnosis = &findings->diagnosis;
-	PgfRewriteRisk risk = pgf_find_risk(findings->log, diagnosis->layout);
-
-	if (risk == PGF_RISK_NONE)
-		return;
-	if (pgf_unaccepted_risk(diagnosis->table, diagnosis->layout, risk) == PGF_RISK_NONE)
-	{
-		pgf_add_finding(
-			findings, risks[risk].name, PGF_SEVERITY_NOTICE,
-			psprintf("rewrites have been allowed, although %s", risks[risk].cause),
-			pgf_acting_remedy(findings, "allow_rewrites", ", allow => false",
-							  "do not rewrite the table"));
-		return;
-	}
-	pgf_add_finding(findings, risks[risk].name, PGF_SEVERITY_NOTICE, risks[risk].cause,
-					psprintf("-- %s", risks[risk].hint));
-	if (risk == PGF_RISK_INCREMENTAL && findings->no_rewrite == NULL)
-		findings->no_rewrite = "no rewrite is safe while the refresh is incremental";
+	return risks[risk].name;
 }

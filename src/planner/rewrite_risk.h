@@ -36,7 +36,8 @@ extern bool pgf_log_is_closed_to_us(const ErrorData *error);
 extern PgfRewriteRisk pgf_unaccepted_risk(const PgfTable *table,
 										  const PgfLayout *layout, PgfRewriteRisk risk);
 
-/* Any risk but PGF_RISK_NONE, in words. */
+/* Any risk but PGF_RISK_NONE, as the kind of a finding and in words. */
+extern const char *pgf_risk_name(PgfRewriteRisk risk);
 extern PgfObstacle *pgf_risk_obstacle(PgfRewriteRisk risk);
 
 /* Tells a user who asks for a rewrite of PGF_RISK_DATAFLOW. */

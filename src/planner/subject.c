@@ -10,7 +10,7 @@
 #include "pg/try.h"
 #include "planner/damage.h"
 #include "planner/subject.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 
 typedef struct Reading
 {

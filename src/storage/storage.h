@@ -18,6 +18,8 @@
 /* Stands for any count, size, version or time that is not known. */
 #define PGF_UNKNOWN INT64_C(-1)
 
+#define PGF_LOG_FOLDER "_delta_log"
+
 typedef struct PgfStorage PgfStorage;
 
 typedef struct PgfStorageEntry

@@ -15,6 +15,7 @@
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "pg/wait.h"
+#include "table/table.h"
 
 /*
  * How long a cached table list may be used.  An exact match stays right while its table
@@ -38,25 +39,6 @@ typedef struct Listing
 	int64 listed_at;
 	bool complete;
 } Listing;
-
-const char *
-pgf_table_label(const char *server, const char *schema, const char *name)
-{
-	return psprintf("%s.%s.%s", pgf_name_part(server), pgf_name_part(schema),
-					pgf_name_part(name));
-}
-
-PgfTable *
-pgf_table(const PgfServer *server, const char *schema, const char *name)
-{
-	PgfTable *table = palloc(sizeof(PgfTable));
-
-	*table = (PgfTable){.label = pgf_table_label(server->name, schema, name),
-						.server = server,
-						.schema = pstrdup(schema),
-						.name = pstrdup(name)};
-	return table;
-}
 
 bool
 pgf_is_folder_name(const char *text)

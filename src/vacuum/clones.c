@@ -21,7 +21,7 @@
 #include "pg/text.h"
 #include "pg/try.h"
 #include "planner/rewrite_plan.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/spark.h"
 #include "vacuum/census.h"
 #include "vacuum/clones.h"

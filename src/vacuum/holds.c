@@ -14,7 +14,7 @@
 #include "pg/try.h"
 #include "pg/wait.h"
 #include "planner/rewrite_plan.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/period.h"
 #include "vacuum/clone_sources.h"
 #include "vacuum/holds.h"

@@ -187,6 +187,19 @@ pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes)
 	return count;
 }
 
+List *
+pgf_vacuum_damage(PgfVacuum *vacuum)
+{
+	const PgfDamage *damage = pgf_find_damage(vacuum->log);
+	PgfVacuumFile *files = vacuum->survey->files.items;
+
+	if (damage->kinds[PGF_DAMAGE_DROPPED].count > 0 ||
+		damage->kinds[PGF_DAMAGE_MISSING].count > 0)
+		for (size_t i = 0; i < vacuum->survey->files.count; i++)
+			files[i].spared = true;
+	return pgf_damage_obstacles(damage);
+}
+
 static List *
 window_obstacles(const PgfVacuum *vacuum)
 {

@@ -46,6 +46,12 @@ extern void pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job);
 /* Counts the files that are not spared.  The bytes are -1 if any size is unknown. */
 extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);
 
+/*
+ * Finds the damage that stops a vacuum.  If a file that the snapshot does not name
+ * could be the only copy of live rows, none of the files is listed for deletion.
+ */
+extern List *pgf_vacuum_damage(PgfVacuum *vacuum);
+
 /* The PgfObstacles to it, as this role finds them.  Needs a proof. */
 extern List *pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role);
 

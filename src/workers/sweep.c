@@ -23,7 +23,7 @@
 #include "pg/wait.h"
 #include "planner/damage.h"
 #include "planner/decision.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "vacuum/holds.h"
 #include "workers/sweep.h"
 #include "workers/writer_wait.h"

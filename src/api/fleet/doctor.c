@@ -18,6 +18,7 @@
 #include "pg/store.h"
 #include "pg/text.h"
 #include "pg/try.h"
+#include "table/server_name.h"
 
 typedef enum Verdict
 {

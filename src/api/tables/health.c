@@ -11,6 +11,7 @@
 #include "fabric/server/options.h"
 #include "health/health.h"
 #include "pg/try.h"
+#include "table/table_scan.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_table_health);
 PG_FUNCTION_INFO_V1(pgf_sql_lakehouse_health);

@@ -19,7 +19,7 @@
 #include "jobs/action.h"
 #include "pg/errors.h"
 #include "pg/text.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_table_statistics);
 PG_FUNCTION_INFO_V1(pgf_sql_analyze_table);

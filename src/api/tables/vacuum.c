@@ -16,7 +16,7 @@
 #include "engines/vacuum_script.h"
 #include "fabric/server/options.h"
 #include "planner/damage.h"
-#include "table/inventory.h"
+#include "table/eligibility.h"
 #include "table/period.h"
 #include "table/spark.h"
 #include "vacuum/vacuum_preview.h"

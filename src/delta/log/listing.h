@@ -8,7 +8,6 @@
 #include "delta/log/log.h"
 #include "storage/stored_file.h"
 
-#define PGF_LOG_FOLDER "_delta_log"
 #define PGF_SIDECAR_FOLDER PGF_LOG_FOLDER "/_sidecars"
 
 typedef struct PgfLogFile

@@ -125,27 +125,6 @@ pgf_token_forget(const PgfServer *server, PgfAudience audience)
 	clear_token(cached_token(server, audience));
 }
 
-const char *
-pgf_identity_name(const PgfServer *server)
-{
-	switch (server->auth)
-	{
-		case PGF_AUTH_GIVEN_TOKEN:
-			return "the tokens in its user mapping";
-		case PGF_AUTH_MANAGED_IDENTITY:
-			return "the host's managed identity";
-		case PGF_AUTH_ENVIRONMENT:
-			return "the credentials in the server's environment";
-		case PGF_AUTH_AZURE_CLI:
-			return "Azure CLI";
-		case PGF_AUTH_APPLICATION:
-			break;
-	}
-	if (server->client_certificate_file != NULL)
-		return "a certificate";
-	return server->federated_token_file ? "a federated token" : "a client secret";
-}
-
 bool
 pgf_identity_calls_entra(const PgfServer *server)
 {

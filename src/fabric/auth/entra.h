@@ -42,9 +42,6 @@ extern PgfToken pgf_token(const PgfServer *server, PgfAudience audience);
 /* Drops a token that its service refused, so that the next call asks for a new one. */
 extern void pgf_token_forget(const PgfServer *server, PgfAudience audience);
 
-/* Returns a static description of the credential, to follow "signs in with". */
-extern const char *pgf_identity_name(const PgfServer *server);
-
 /* Does this server get its tokens from the host in its authority_url option? */
 extern bool pgf_identity_calls_entra(const PgfServer *server);
 

@@ -13,7 +13,7 @@
 #define PGF_SQL_ENDPOINT_H
 
 #include "fabric/endpoint/sql_session.h"
-#include "table/table.h"
+#include "fabric/server/table_ref.h"
 
 #define PGF_ENDPOINT_BINS 9
 

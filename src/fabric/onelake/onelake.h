@@ -8,8 +8,8 @@
 #ifndef PGF_ONELAKE_H
 #define PGF_ONELAKE_H
 
+#include "fabric/server/table_ref.h"
 #include "storage/storage.h"
-#include "table/table.h"
 
 /* A folder in a table's place. */
 typedef struct PgfListedTable

@@ -24,32 +24,6 @@ typedef struct Discovered
 	char capacity_id[PGF_GUID_SIZE]; /* empty until somebody needs it */
 } Discovered;
 
-const char *
-pgf_guid(const char *text)
-{
-	char *guid;
-
-	if (text == NULL)
-		return NULL;
-	if (text[0] == '{' && strlen(text) == PGF_GUID_SIZE + 1 &&
-		text[PGF_GUID_SIZE] == '}')
-		guid = pnstrdup(text + 1, PGF_GUID_SIZE - 1);
-	else if (strlen(text) == PGF_GUID_SIZE - 1)
-		guid = pstrdup(text);
-	else
-		return NULL;
-
-	for (int i = 0; guid[i] != '\0'; i++)
-	{
-		bool wants_hyphen = i == 8 || i == 13 || i == 18 || i == 23;
-
-		if (wants_hyphen ? guid[i] != '-' : !isxdigit((unsigned char) guid[i]))
-			return NULL;
-		guid[i] = (char) pg_ascii_tolower(guid[i]);
-	}
-	return guid;
-}
-
 static List *
 display_names(List *items)
 {

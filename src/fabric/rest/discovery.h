@@ -6,8 +6,7 @@
 #define PGF_DISCOVERY_H
 
 #include "fabric/server/server.h"
-
-#define PGF_GUID_SIZE 37
+#include "pg/text.h"
 
 typedef struct PgfLakehouse
 {
@@ -47,9 +46,6 @@ extern bool pgf_sql_address_is_given(const PgfServer *server);
 
 /* A static sentence to end a hint with, after a space; empty if there is no way. */
 extern const char *pgf_way_around_endpoint(const PgfServer *server);
-
-/* The text as a GUID in lower case, palloc'd; NULL if it is NULL or no GUID. */
-extern const char *pgf_guid(const char *text);
 
 /*
  * The id of the item that "wanted", a display name or a GUID, means in the listing at a

@@ -13,8 +13,6 @@
 #include "utils/formatting.h"
 #include "utils/guc.h"
 
-#include "fabric/auth/entra.h"
-#include "fabric/rest/discovery.h"
 #include "fabric/server/options.h"
 #include "fabric/server/spark_settings.h"
 #include "pg/text.h"

@@ -117,4 +117,7 @@ extern void *pgf_cache_entry(PgfCache *cache, const PgfServer *server);
 /* Makes calls through this PgfServer discard whatever was cached before. */
 extern void pgf_server_start_afresh(PgfServer *server);
 
+/* Returns a static description of the credential, to follow "signs in with". */
+extern const char *pgf_identity_name(const PgfServer *server);
+
 #endif

@@ -1,33 +1,18 @@
 /*
- * inventory.h
- *	  Reading many tables at once, and recognizing tables that must not be maintained.
+ * eligibility.h
+ *	  Recognizing tables that must not be maintained.
  *
- * To run a callback on every table, pass a listing to pgf_survey() or a local path to
- * pgf_survey_folder().  Before changing a table, pass the result of
- * pgf_never_maintain() to pgf_refuse_maintenance().  A shortcut is Fabric's link to
- * data that is stored and owned elsewhere.
+ * Before changing a table, pass the result of pgf_never_maintain() to
+ * pgf_refuse_maintenance().  A shortcut is Fabric's link to data that is stored and
+ * owned elsewhere.
  *
  * Results are palloc'd.  Functions can throw unless noted, and need no transaction.
  */
-#ifndef PGF_INVENTORY_H
-#define PGF_INVENTORY_H
+#ifndef PGF_ELIGIBILITY_H
+#define PGF_ELIGIBILITY_H
 
 #include "fabric/onelake/onelake.h"
 #include "table/table_log.h"
-
-/*
- * Runs the callback on each PgfListedTable that has no error yet, with a zeroed state
- * of that size, and leaves the state or an error in the entry.  Returns the list
- * without the folders that turned out to hold no commits.
- */
-extern List *pgf_survey(const List *listed, PgfTableReader read, size_t state_size);
-
-/*
- * The same for the tables in a folder of this host, or up to three levels beneath it,
- * in the order of their paths.
- */
-extern List *pgf_survey_folder(const char *path, PgfTableReader read,
-							   size_t state_size);
 
 typedef enum PgfTableKind
 {

@@ -1,0 +1,62 @@
+/*
+ * damage_findings.c
+ *	  Findings about damage to a table, and about risks in rewriting it.
+ */
+#include "postgres.h"
+
+#include "findings/findings.h"
+#include "planner/damage.h"
+#include "planner/rewrite_risk.h"
+
+void
+pgf_find_damage_problems(PgfFindings *findings)
+{
+	for (PgfDamageKind kind = 0; kind < PGF_DAMAGE_KINDS; kind++)
+	{
+		const PgfObstacle *obstacle;
+
+		if (findings->damage->kinds[kind].count == 0)
+			continue;
+		obstacle = pgf_damage_obstacle(findings->damage, kind);
+		pgf_add_finding(findings, pgf_damage_name(kind), PGF_SEVERITY_CRITICAL,
+						obstacle->cause, psprintf("-- %s", obstacle->hint));
+		findings->no_rewrite = "repair the table first";
+	}
+}
+
+void
+pgf_find_changed_rows(PgfFindings *findings)
+{
+	const char *message = pgf_changed_rows(findings->diagnosis.table);
+
+	if (message == NULL)
+		return;
+	pgf_add_finding(findings, "rows_changed", PGF_SEVERITY_CRITICAL, message,
+					"SELECT * FROM fabric.holds;");
+	findings->no_rewrite = "repair the table first";
+}
+
+void
+pgf_find_rewrite_risk(PgfFindings *findings)
+{
+	const PgfDiagnosis *diagnosis = &findings->diagnosis;
+	PgfRewriteRisk risk = pgf_find_risk(findings->log, diagnosis->layout);
+
+	if (risk == PGF_RISK_NONE)
+		return;
+	if (pgf_unaccepted_risk(diagnosis->table, diagnosis->layout, risk) == PGF_RISK_NONE)
+	{
+		pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,
+						psprintf("rewrites have been allowed, although %s",
+								 pgf_risk_obstacle(risk)->cause),
+						pgf_acting_remedy(findings, "allow_rewrites",
+										  ", allow => false",
+										  "do not rewrite the table"));
+		return;
+	}
+	pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,
+					pgf_risk_obstacle(risk)->cause,
+					psprintf("-- %s", pgf_risk_obstacle(risk)->hint));
+	if (risk == PGF_RISK_INCREMENTAL && findings->no_rewrite == NULL)
+		findings->no_rewrite = "no rewrite is safe while the refresh is incremental";
+}
