@@ -60,7 +60,7 @@ def write_table(files_a_commit: int, rows_a_file: int) -> str:
 def await_checks(db: Connection) -> None:
     """Asks seldom and cheaply, so as to leave the cores to the sweep."""
     is_due = """SELECT EXISTS (SELECT FROM fabric_private.watch WHERE next_check_at <= now())
-                    OR EXISTS (SELECT FROM fabric_private.source
+                    OR EXISTS (SELECT FROM fabric_private.sweep_scope
                                WHERE listed_at <= listing_asked_at)"""
     deadline = time.monotonic() + 1800
     while scalar(db, is_due):
@@ -177,7 +177,7 @@ def add_history(db: Connection) -> None:
         INSERT INTO fabric_private.session (
             server_name, role_name, workspace_id, lakehouse_id, ready_at, closed_at)
         SELECT server_name, role_name, workspace_id, lakehouse_id, began_at, ended_at
-        FROM day, fabric_private.source;
+        FROM day, fabric_private.sweep_scope;
 
         INSERT INTO fabric_private.job (
             table_id, table_name, server_name, role_name, engine, action, options, conditional,

@@ -6,7 +6,7 @@
 
 #include "fabric/rest/refresh.h"
 #include "pg/quote.h"
-#include "planner/subject.h"
+#include "planner/target.h"
 #include "table/spark.h"
 
 /*
@@ -32,11 +32,11 @@ static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
 	PgfRemedyOptions options = pgf_options_read(job->options);
-	PgfSubject subject = pgf_subject(job->table, &options, false);
+	PgfTarget target = pgf_target(job->table, &options, false);
 
-	command->before = pgf_subject_json(&subject);
-	if (job->conditional && subject.layout != NULL &&
-		subject.checkpoint_version >= options.checkpoint_from)
+	command->before = pgf_target_json(&target);
+	if (job->conditional && target.layout != NULL &&
+		target.checkpoint_version >= options.checkpoint_from)
 		command->needless = "not run: another writer has written a checkpoint";
 	else
 		command->script = script(job->table);
@@ -58,7 +58,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	}
 	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
 	pgf_json_int64(pgf_json_member(job->before, "version"), &wanted);
-	newest = pgf_subject_after(job, verdict)->snapshot->checkpoint_version;
+	newest = pgf_target_after(job, verdict)->snapshot->checkpoint_version;
 	if (newest < wanted)
 		verdict->unfinished = psprintf(
 			"Spark reported success, but wrote no checkpoint of version " INT64_FORMAT

@@ -14,7 +14,7 @@
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "planner/damage.h"
-#include "planner/subject.h"
+#include "planner/target.h"
 #include "table/spark.h"
 
 /* What some commits did. */
@@ -48,16 +48,16 @@ mark_of(const PgfJob *job)
 }
 
 static const char *
-statement(const PgfSubject *subject, const PgfRemedyOptions *options,
+statement(const PgfTarget *target, const PgfRemedyOptions *options,
 		  const PgfRewritePlan *plan)
 {
-	const char *table = pgf_spark_table(subject->table);
+	const char *table = pgf_spark_table(target->table);
 	const char *where = pgf_filter_clause(plan->filter);
 
 	if (plan->mode == PGF_REWRITE_PURGE)
 		return psprintf("REORG TABLE %s%s APPLY (PURGE)", table, where);
 	return psprintf("OPTIMIZE %s%s%s%s%s", table, options->full ? " FULL" : "", where,
-					pgf_zorder_clause(subject->table, subject->layout, options),
+					pgf_zorder_clause(target->table, target->layout, options),
 					options->vorder == PGF_VORDER_ON ? " VORDER" : "");
 }
 
@@ -66,13 +66,13 @@ statement(const PgfSubject *subject, const PgfRemedyOptions *options,
  * need not be the one that they had.
  */
 static const char *
-vorder_setting(const PgfSubject *subject, PgfVorder vorder)
+vorder_setting(const PgfTarget *target, PgfVorder vorder)
 {
-	if (vorder == PGF_VORDER_KEEP && subject->layout == NULL)
+	if (vorder == PGF_VORDER_KEEP && target->layout == NULL)
 		return "";
 	return psprintf("    \"spark.sql.parquet.vorder.default\": \"%s\",\n",
 					vorder == PGF_VORDER_ON ||
-							(vorder == PGF_VORDER_KEEP && subject->layout->is_vordered)
+							(vorder == PGF_VORDER_KEEP && target->layout->is_vordered)
 						? "true"
 						: "false");
 }
@@ -110,9 +110,9 @@ is_by_policy(const PgfJob *job)
 
 /* Raises an error if no rewrite is safe.  Returns why this one is dropped, or NULL. */
 static const char *
-check_safety(const PgfJob *job, const PgfSubject *subject)
+check_safety(const PgfJob *job, const PgfTarget *target)
 {
-	if (pgf_check_rewrite(subject) && is_by_policy(job))
+	if (pgf_check_rewrite(target) && is_by_policy(job))
 		return "not run: Dataflow Gen2 has begun to write the table";
 	if (job->conditional && pgf_changed_rows(job->table) != NULL)
 		return "not run: an earlier rewrite changed the number of rows";
@@ -123,24 +123,24 @@ static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
 	PgfRemedyOptions options = pgf_options_read(job->options);
-	PgfSubject subject = pgf_subject(job->table, &options, job->conditional);
+	PgfTarget target = pgf_target(job->table, &options, job->conditional);
 	PgfRewritePlan plan = {.mode = job->action == &pgf_purge_action
 									   ? PGF_REWRITE_PURGE
 									   : pgf_optimize_mode(&options)};
 
-	command->needless = check_safety(job, &subject);
+	command->needless = check_safety(job, &target);
 	if (command->needless != NULL)
 		return;
-	command->before = pgf_subject_json(&subject);
-	if (subject.layout != NULL)
+	command->before = pgf_target_json(&target);
+	if (target.layout != NULL)
 		plan = (job->conditional ? pgf_thrifty_plan : pgf_plan)(
-			job->table, subject.layout, &options, plan.mode);
-	if (subject.layout != NULL && job->conditional &&
+			job->table, target.layout, &options, plan.mode);
+	if (target.layout != NULL && job->conditional &&
 		is_needless(&options, &plan.rewrite))
 		command->needless = "not run: the log shows too little left to gain";
 	else
-		command->script = script(job, vorder_setting(&subject, options.vorder),
-								 statement(&subject, &options, &plan));
+		command->script = script(job, vorder_setting(&target, options.vorder),
+								 statement(&target, &options, &plan));
 }
 
 /* A commit's lines come in any order, so it is counted only once it has ended. */
@@ -242,9 +242,9 @@ judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verd
 static void
 refresh_endpoint(const PgfJob *job)
 {
-	if (!job->company->has_refreshed)
+	if (!job->batch_group->has_refreshed)
 		pgf_refresh_endpoint(job->table->server);
-	job->company->has_refreshed = true;
+	job->batch_group->has_refreshed = true;
 }
 
 static void
@@ -274,7 +274,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 		return;
 	}
 
-	log = pgf_subject_after(job, verdict);
+	log = pgf_target_after(job, verdict);
 	pgf_table_log_actions(log, version + 1, log->log->latest_version,
 						  PGF_ACTION_ADD | PGF_ACTION_REMOVE | PGF_ACTION_COMMIT_INFO,
 						  0, note_action, &history);

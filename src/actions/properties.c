@@ -13,8 +13,8 @@
 #include "pg/json_writer.h"
 #include "pg/quote.h"
 #include "pg/text.h"
+#include "table/blocker.h"
 #include "table/eligibility.h"
-#include "table/obstacle.h"
 #include "table/period.h"
 #include "table/spark.h"
 #include "vacuum/holds.h"
@@ -74,7 +74,7 @@ check_not_lowered(PgfTableLog *log, Oid role, const PgfJson *options, const char
 static void
 check(PgfTableLog *log, Oid role, const PgfJson *options)
 {
-	pgf_refuse_maintenance(log->table, pgf_never_maintain(log));
+	pgf_refuse_maintenance(log->table, pgf_ineligible_reason(log));
 	check_not_lowered(log, role, options, PGF_FILE_RETENTION_KEY, pgf_file_retention);
 	check_not_lowered(log, role, options, PGF_LOG_RETENTION_KEY, pgf_log_retention);
 }

@@ -163,7 +163,7 @@ prepare_recompute(const PgfJob *job, PgfCommand *command)
 	bool reset = pgf_json_is_true(pgf_json_member(job->options, "reset"));
 	PgfRequest unused;
 
-	pgf_refuse_maintenance(job->table, pgf_never_maintain(log));
+	pgf_refuse_maintenance(job->table, pgf_ineligible_reason(log));
 	if (job->conditional && !pgf_statistics_are_stale(log, &unused))
 	{
 		command->needless = "the extended statistics are no longer stale";
@@ -257,7 +257,7 @@ prepare_analyze(const PgfJob *job, PgfCommand *command)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
 
-	pgf_refuse_maintenance(job->table, pgf_never_maintain(log));
+	pgf_refuse_maintenance(job->table, pgf_ineligible_reason(log));
 	command->before = describe_state(log);
 	command->script = psprintf("%s%s%s", naming_script(log), physical_names_script(log),
 							   analyze_script);

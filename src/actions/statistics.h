@@ -22,7 +22,7 @@
 /*
  * Are the table's extended statistics stale?  If so, fills in the request that cures
  * it, with the cause as its reason: set its role, and pass it to pgf_enqueue().  Does
- * not ask pgf_never_maintain().
+ * not ask pgf_ineligible_reason().
  *
  * The newest recompute_statistics job that succeeded is where the search starts, so
  * that row must outlive any pruning of jobs.

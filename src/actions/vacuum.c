@@ -92,14 +92,14 @@ checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 	PgfTableLog *log = pgf_table_log_open(table);
 	PgfVacuum *vacuum;
 
-	pgf_refuse_maintenance(table, pgf_never_maintain(log));
+	pgf_refuse_maintenance(table, pgf_ineligible_reason(log));
 	vacuum = pgf_vacuum_open(log, options);
 	if (options->has_retain)
 		require_livy(table, engine, "with retain");
 	check_retention(vacuum, role);
 
 	pgf_vacuum_prove(vacuum, job);
-	pgf_refuse("vacuum", table, pgf_vacuum_obstacles(vacuum, role));
+	pgf_refuse("vacuum", table, pgf_vacuum_blockers(vacuum, role));
 	if (vacuum->is_held)
 		require_livy(table, engine, "while it has holds or shallow clones");
 	return vacuum;
@@ -179,7 +179,8 @@ describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
 	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
 	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
 	pgf_write_count(&json, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
-	pgf_write_json(&json, "exposures", pgf_exposures_json(vacuum->survey, false));
+	pgf_write_json(&json, "unsafe_periods",
+				   pgf_unsafe_periods_json(vacuum->survey, false));
 	return pgf_written_object(&json);
 }
 
@@ -213,8 +214,8 @@ prepare(const PgfJob *job, PgfCommand *command)
 	if (raise != NULL)
 		pgf_refuse(
 			"vacuum", job->table,
-			pgf_add_obstacle(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
-							 "Vacuum again once the retention is as you want it."));
+			pgf_add_blocker(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
+							"Vacuum again once the retention is as you want it."));
 
 	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
 	command->waiting_for = "waiting for a version to leave the retention window";

@@ -11,8 +11,8 @@
  *	 "force"		 true, if an admin allowed a short retention
  *
  * PgfCommand.before also has "retention_ms", the window that was proved safe;
- * "table_id", from the log; and "exposures", "allowance_ms" and "longest_wait_ms", as
- * in vacuum_timing.h.  Only Livy may have retain_hours or a table with holds.
+ * "table_id", from the log; and "unsafe periods", "allowance_ms" and "longest_wait_ms",
+ *as in vacuum_timing.h.  Only Livy may have retain_hours or a table with holds.
  *
  * Results are palloc'd.  Everything can throw, and needs no transaction.
  */

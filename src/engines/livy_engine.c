@@ -1,6 +1,6 @@
 /*
  * livy_engine.c
- *	  The engine that runs commands as statements in its lane's Spark session.
+ *	  The engine that runs commands as statements in its serial queue's Spark session.
  */
 #include "postgres.h"
 

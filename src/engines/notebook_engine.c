@@ -21,7 +21,7 @@
 #define OUR_PREFIX "pg_fabric"
 
 /* Of "request".  Our notebook refuses one that it does not know. */
-#define REQUEST_VERSION 1
+#define REQUEST_VERSION 2
 
 typedef struct Notebook
 {

@@ -154,7 +154,7 @@ find_or_open_session(const PgfJob *job)
 		pgf_store("UPDATE fabric_private.job SET session_id = $2::bigint"
 				  " WHERE job_id = $1::bigint",
 				  pgf_count_argument(job->id), pgf_field(row, "session_id"));
-		job->company->ready_job_id = job->id;
+		job->batch_group->ready_job_id = job->id;
 		return NULL;
 	}
 	if (status.state == PGF_LIVY_WAITING ||
@@ -174,13 +174,13 @@ find_or_open_session(const PgfJob *job)
 const char *
 pgf_session_warm_up(const PgfJob *job)
 {
-	if (job->company->ready_job_id == 0)
+	if (job->batch_group->ready_job_id == 0)
 		return find_or_open_session(job);
 	pgf_store("UPDATE fabric_private.job j SET session_id = ready.session_id"
 			  " FROM fabric_private.job ready"
 			  " WHERE j.job_id = $1::bigint AND ready.job_id = $2::bigint",
 			  pgf_count_argument(job->id),
-			  pgf_count_argument(job->company->ready_job_id));
+			  pgf_count_argument(job->batch_group->ready_job_id));
 	return NULL;
 }
 
@@ -239,7 +239,7 @@ close_session(void *row)
 	PgfLivySession *session = livy_session(pgf_stored_server(row, &role), row);
 
 	/* It is billed while it waits, so it may use the quota's reserve. */
-	if (pgf_quota_asked_pause(session->server) > 0)
+	if (pgf_quota_retry_after(session->server) > 0)
 		return;
 
 	/* A session that is not there may be about to appear. */

@@ -1,6 +1,7 @@
 /*
  * session.h
- *	  The runner's Spark sessions: one for each lane with work, and none otherwise.
+ *	  The runner's Spark sessions: one for each serial queue with work, and none
+ *otherwise.
  *
  * For the runner, outside any transaction.  Everything can throw.
  */

@@ -119,7 +119,7 @@ static const char modes[] =
 
 /*
  * The guard is the last thing before Spark fixes its cutoff.  vacuum_timing.c explains
- * the exposures.  Spark protects the files of an inventory like any others.
+ * the unsafe periods.  Spark protects the files of an inventory like any others.
  */
 static const char deletion[] =
 	"def now():\n"
@@ -148,9 +148,11 @@ static const char deletion[] =
 	"  spark.sql(statement(how)).collect()\n"
 	"\n"
 	"def delete(how):\n"
-	"  exposures = job['lite_exposures' if how == ' LITE' else 'exposures']\n"
+	"  unsafe_periods = job['lite_unsafe_periods' if how == ' LITE' else "
+	"'unsafe_periods']\n"
 	"  def needed_until(moment):\n"
-	"    return max([0] + [until for since, until in exposures if since <= moment])\n"
+	"    return max([0] + [until for since, until in unsafe_periods if since <= "
+	"moment])\n"
 	"  if needed_until(now() + job['allowance_ms']) < now():\n"
 	"    return delete_at_once(how)\n"
 	"  due = [(prefix + path, 0, False, 0) for path in dry_run(how)]\n"
@@ -212,8 +214,8 @@ pgf_vacuum_script(const PgfVacuum *vacuum)
 	pgf_write_count(&job, "deadline_ms", vacuum->job->deadline_ms);
 	pgf_write_count(&job, "allowance_ms", PGF_START_ALLOWANCE_MS);
 	pgf_write_count(&job, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
-	pgf_write_json(&job, "exposures", pgf_exposures_json(survey, false));
-	pgf_write_json(&job, "lite_exposures", pgf_exposures_json(survey, true));
+	pgf_write_json(&job, "unsafe_periods", pgf_unsafe_periods_json(survey, false));
+	pgf_write_json(&job, "lite_unsafe_periods", pgf_unsafe_periods_json(survey, true));
 	return script(vacuum, &job, deletion);
 }
 

@@ -57,16 +57,16 @@ pgf_comparable(const PgfForeignColumn *column)
 }
 
 bool
-pgf_depends_on_time_zone(PgfFamily family, Oid value_type)
+pgf_depends_on_time_zone(PgfTypeFamily family, Oid value_type)
 {
 	return family == PGF_FAMILY_TIMESTAMPTZ &&
 		   (value_type == DATEOID || value_type == TIMESTAMPOID);
 }
 
 bool
-pgf_can_compare(PgfFamily family, Oid value_type)
+pgf_can_compare(PgfTypeFamily family, Oid value_type)
 {
-	PgfFamily other = pgf_family_of(value_type);
+	PgfTypeFamily other = pgf_family_of(value_type);
 
 	switch (family)
 	{
@@ -146,7 +146,7 @@ float_literal(double value)
  * formats used mean the same under every T-SQL language and DATEFORMAT.
  */
 static Literal
-datetime_literal(PgfFamily family, int64 days, int64 microseconds)
+datetime_literal(PgfTypeFamily family, int64 days, int64 microseconds)
 {
 	struct pg_tm tm;
 	fsec_t fraction;
@@ -168,7 +168,7 @@ datetime_literal(PgfFamily family, int64 days, int64 microseconds)
 }
 
 static Literal
-timestamp_literal(PgfFamily family, Timestamp value)
+timestamp_literal(PgfTypeFamily family, Timestamp value)
 {
 	int64 days = value / USECS_PER_DAY;
 	int64 microseconds = value % USECS_PER_DAY;

@@ -38,13 +38,13 @@ typedef enum PgfOperator
 extern const char *pgf_comparable(const PgfForeignColumn *column);
 
 /* Can a column of this family be compared with any value of that type? */
-extern bool pgf_can_compare(PgfFamily family, Oid value_type);
+extern bool pgf_can_compare(PgfTypeFamily family, Oid value_type);
 
 /*
  * Does the comparison depend on TimeZone?  Then it must be written anew for each scan,
  * because a cached plan survives a change of that setting.
  */
-extern bool pgf_depends_on_time_zone(PgfFamily family, Oid value_type);
+extern bool pgf_depends_on_time_zone(PgfTypeFamily family, Oid value_type);
 
 /*
  * Returns a condition that is true, false and NULL for the same rows as in PostgreSQL.

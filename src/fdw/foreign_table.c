@@ -20,7 +20,7 @@
  */
 #define ALIAS "r"
 
-PgfFamily
+PgfTypeFamily
 pgf_family_of(Oid type)
 {
 	switch (type)

@@ -16,7 +16,7 @@
 #define PGF_MAX_PRECISION 38
 
 /* A group of declared types that the endpoint compares in the same way. */
-typedef enum PgfFamily
+typedef enum PgfTypeFamily
 {
 	PGF_FAMILY_NONE, /* the endpoint must not compare this type */
 	PGF_FAMILY_BOOLEAN,
@@ -27,7 +27,7 @@ typedef enum PgfFamily
 	PGF_FAMILY_DATE,
 	PGF_FAMILY_TIMESTAMP,
 	PGF_FAMILY_TIMESTAMPTZ
-} PgfFamily;
+} PgfTypeFamily;
 
 typedef struct PgfForeignColumn
 {
@@ -38,7 +38,7 @@ typedef struct PgfForeignColumn
 	Oid type;
 	int32 typmod;
 	bool pushdown;
-	PgfFamily family;
+	PgfTypeFamily family;
 	int precision; /* of a decimal; 0 if it is not declared */
 	int scale;
 } PgfForeignColumn;
@@ -63,6 +63,6 @@ extern PgfServer *pgf_foreign_server(Oid server_oid, Oid role);
 /* The attribute numbers of the columns that are not dropped. */
 extern List *pgf_all_columns(const PgfForeignTable *table);
 
-extern PgfFamily pgf_family_of(Oid type);
+extern PgfTypeFamily pgf_family_of(Oid type);
 
 #endif

@@ -13,13 +13,13 @@ pgf_find_damage_problems(PgfFindings *findings)
 {
 	for (PgfDamageKind kind = 0; kind < PGF_DAMAGE_KINDS; kind++)
 	{
-		const PgfObstacle *obstacle;
+		const PgfBlocker *blocker;
 
 		if (findings->damage->kinds[kind].count == 0)
 			continue;
-		obstacle = pgf_damage_obstacle(findings->damage, kind);
+		blocker = pgf_damage_blocker(findings->damage, kind);
 		pgf_add_finding(findings, pgf_damage_name(kind), PGF_SEVERITY_CRITICAL,
-						obstacle->cause, psprintf("-- %s", obstacle->hint));
+						blocker->cause, psprintf("-- %s", blocker->hint));
 		findings->no_rewrite = "repair the table first";
 	}
 }
@@ -48,15 +48,15 @@ pgf_find_rewrite_risk(PgfFindings *findings)
 	{
 		pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,
 						psprintf("rewrites have been allowed, although %s",
-								 pgf_risk_obstacle(risk)->cause),
+								 pgf_risk_blocker(risk)->cause),
 						pgf_acting_remedy(findings, "allow_rewrites",
 										  ", allow => false",
 										  "do not rewrite the table"));
 		return;
 	}
 	pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,
-					pgf_risk_obstacle(risk)->cause,
-					psprintf("-- %s", pgf_risk_obstacle(risk)->hint));
+					pgf_risk_blocker(risk)->cause,
+					psprintf("-- %s", pgf_risk_blocker(risk)->hint));
 	if (risk == PGF_RISK_INCREMENTAL && findings->no_rewrite == NULL)
 		findings->no_rewrite = "no rewrite is safe while the refresh is incremental";
 }

@@ -87,7 +87,7 @@ pgf_table_findings(PgfTableLog *log)
 										.figures = health.figures,
 										.verdict = health.anomaly_type,
 										.layout = layout};
-	findings.never_maintained = pgf_never_maintain(log);
+	findings.never_maintained = pgf_ineligible_reason(log);
 	for (size_t i = 0; i < lengthof(finders); i++)
 		finders[i](&findings);
 

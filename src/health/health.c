@@ -6,7 +6,7 @@
 
 #include "utils/timestamp.h"
 
-#include "health/inquiry.h"
+#include "health/prefetch.h"
 #include "pg/try.h"
 #include "table/listing.h"
 #include "table/table_scan.h"
@@ -137,14 +137,14 @@ pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *error)
 }
 
 static bool
-wants_endpoint(const PgfServer *server, const PgfSource *source)
+wants_endpoint(const PgfServer *server, const PgfHealthSource *source)
 {
 	return server != NULL &&
 		   (source ? *source : server->health_source) == PGF_SOURCE_SQL_ENDPOINT;
 }
 
 PgfHealth
-pgf_table_health(const PgfTable *table, const PgfSource *source)
+pgf_table_health(const PgfTable *table, const PgfHealthSource *source)
 {
 	PgfHealth health;
 	PgfTableLog *log;
@@ -222,7 +222,7 @@ without_bare_folders(const List *listed)
 
 typedef struct Survey
 {
-	PgfInquiry *inquiry;
+	PgfHealthPrefetch *prefetch;
 	PgfListedTable *entry;
 	bool lacks_procedure;
 } Survey;
@@ -235,7 +235,7 @@ ask_about_entry(void *argument)
 
 	entry->state = palloc(sizeof(PgfHealth));
 	survey->lacks_procedure =
-		!pgf_ask_endpoint(entry->table, survey->inquiry, entry->state);
+		!pgf_ask_endpoint(entry->table, survey->prefetch, entry->state);
 }
 
 /* It is no one table's fault, and each would wait for the same answer. */
@@ -262,7 +262,7 @@ ask_about_all(const List *listed)
 		if (entry->error == NULL)
 			tables = lappend(tables, unconstify(PgfTable *, entry->table));
 	}
-	survey.inquiry = pgf_inquiry_begin(tables);
+	survey.prefetch = pgf_health_prefetch_begin(tables);
 
 	foreach (cell, listed)
 	{
@@ -285,7 +285,7 @@ read_health(PgfStorage *storage, void *health, PgfReadError *error)
 
 List *
 pgf_lakehouse_health(const PgfServer *server, const char *folder,
-					 const PgfSource *source)
+					 const PgfHealthSource *source)
 {
 	List *tables;
 	ListCell *cell;
@@ -297,9 +297,9 @@ pgf_lakehouse_health(const PgfServer *server, const char *folder,
 			return without_bare_folders(tables);
 	}
 
-	tables = server
-				 ? pgf_survey(pgf_onelake_list(server), read_health, sizeof(PgfHealth))
-				 : pgf_survey_folder(folder, read_health, sizeof(PgfHealth));
+	tables = server ? pgf_read_listed_tables(pgf_onelake_list(server), read_health,
+											 sizeof(PgfHealth))
+					: pgf_read_folder_tables(folder, read_health, sizeof(PgfHealth));
 	foreach (cell, tables)
 	{
 		const PgfListedTable *entry = lfirst(cell);

@@ -43,8 +43,8 @@ extern const PgfThresholds pgf_default_thresholds;
 
 typedef struct PgfHealth
 {
-	PgfSource source; /* who answered, which need not be who was asked */
-	int anomaly_type; /* a PgfAnomaly, unless the endpoint has a new code */
+	PgfHealthSource source; /* who answered, which need not be who was asked */
+	int anomaly_type;		/* a PgfAnomaly, unless the endpoint has a new code */
 	const char *anomaly;
 	TimestampTz checked_at;
 
@@ -70,13 +70,13 @@ extern bool pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *e
  * Asks the source, or the server's health_source if that is NULL.  The log answers, by
  * the default thresholds, for a folder and where the endpoint lacks the procedure.
  */
-extern PgfHealth pgf_table_health(const PgfTable *table, const PgfSource *source);
+extern PgfHealth pgf_table_health(const PgfTable *table, const PgfHealthSource *source);
 
 /*
  * The health of every table of a server, or in a folder if that is NULL: a list of
  * PgfListedTable, each with a PgfHealth as its state or with an error.
  */
 extern List *pgf_lakehouse_health(const PgfServer *server, const char *folder,
-								  const PgfSource *source);
+								  const PgfHealthSource *source);
 
 #endif

@@ -34,12 +34,12 @@ typedef struct PgfTicket
 	bool is_new; /* else an equal job was waiting */
 } PgfTicket;
 
-/* What a job's companions have done in this turn, and it need not do again. */
-typedef struct PgfCompany
+/* What a job's batch peers have done in this turn, and it need not do again. */
+typedef struct PgfBatchGroup
 {
 	int64 ready_job_id; /* one that has found the session ready; or 0 */
 	bool has_refreshed; /* the SQL endpoint */
-} PgfCompany;
+} PgfBatchGroup;
 
 /* A job as the runner sees it, outside any transaction. */
 typedef struct PgfJob
@@ -52,7 +52,7 @@ typedef struct PgfJob
 	const PgfEngine *engine;
 	const PgfJson *options; /* its strings are in the database's encoding */
 	bool conditional;
-	PgfCompany *company;
+	PgfBatchGroup *batch_group;
 
 	int64 deadline_ms;	/* since 1970: it must not start any later */
 	int64 submitted_ms; /* since 1970; -1 until the intent is committed */

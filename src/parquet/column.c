@@ -344,7 +344,7 @@ fetch_first_bytes(PgfParquetReader *reader, PgfArray *wanted, PgfReadError *erro
 /* Resets a cursor for a row group, and adds its range to prefetch to "wanted". */
 static bool
 start_cursor(PgfParquetCursor *cursor, const PgfParquetFile *file,
-			 const PgfParquetGroup *group, PgfArray *wanted, PgfReadError *error)
+			 const PgfParquetRowGroup *group, PgfArray *wanted, PgfReadError *error)
 {
 	const PgfParquetChunk *chunk = &group->chunks[cursor->field->column];
 	PgfFileRange range = pgf_pages_start(&cursor->pages, file->stored, chunk);
@@ -365,7 +365,7 @@ start_cursor(PgfParquetCursor *cursor, const PgfParquetFile *file,
 
 PgfParquetCursor *
 pgf_parquet_start(PgfParquetReader *reader, const PgfParquetFile *file,
-				  const PgfParquetGroup *group, const PgfParquetField *const *fields,
+				  const PgfParquetRowGroup *group, const PgfParquetField *const *fields,
 				  size_t count, PgfReadError *error)
 {
 	PgfParquetCursor *cursors =

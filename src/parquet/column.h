@@ -48,7 +48,7 @@ typedef struct PgfParquetReader
  */
 extern PgfParquetCursor *pgf_parquet_start(PgfParquetReader *reader,
 										   const PgfParquetFile *file,
-										   const PgfParquetGroup *group,
+										   const PgfParquetRowGroup *group,
 										   const PgfParquetField *const *fields,
 										   size_t count, PgfReadError *error);
 extern void pgf_parquet_reader_free(PgfParquetReader *reader);

@@ -64,8 +64,8 @@ over_limit(Parser *parser, int limit, const char *unit)
 						 parser->file->stored->entry.path, limit, unit);
 }
 
-/* Maps a ConvertedType, Parquet's older type annotation, to a PgfParquetMeaning. */
-static PgfParquetMeaning
+/* Maps a ConvertedType, Parquet's older type annotation, to a PgfParquetLogicalType. */
+static PgfParquetLogicalType
 converted_meaning(int converted_type)
 {
 	switch (converted_type)
@@ -336,7 +336,7 @@ parse_column_metadata(Parser *parser, const Leaf *leaf, PgfParquetChunk *chunk)
  * always sought in this file.
  */
 static bool
-parse_chunks(Parser *parser, const PgfThriftField *outer, PgfParquetGroup *group)
+parse_chunks(Parser *parser, const PgfThriftField *outer, PgfParquetRowGroup *group)
 {
 	PgfBytes *bytes = &parser->bytes;
 	PgfThriftField element;
@@ -382,7 +382,7 @@ check_density(Parser *parser, int64_t values)
 
 /* Checks that each chunk agrees with the row count, and lies within the data. */
 static bool
-check_group(Parser *parser, const PgfParquetGroup *group)
+check_group(Parser *parser, const PgfParquetRowGroup *group)
 {
 	if (group->rows < 0 || !group->chunks)
 		return corrupt(parser, "a row group is not described");
@@ -412,14 +412,14 @@ parse_groups(Parser *parser, const PgfThriftField *outer, PgfArray *groups,
 
 	for (size_t count = pgf_thrift_list(bytes, outer, &element); count > 0; count--)
 	{
-		PgfParquetGroup *group =
+		PgfParquetRowGroup *group =
 			pgf_array_extend(groups, 1, sizeof(*group), parser->error);
 		PgfThriftField at = {0};
 
 		if (!group || !pgf_read_may_continue(parser->file->stored->storage->cancelled,
 											 parser->error))
 			return false;
-		*group = (PgfParquetGroup){.rows = -1};
+		*group = (PgfParquetRowGroup){.rows = -1};
 		pgf_thrift_struct(bytes, &element);
 		while (pgf_thrift_next(bytes, &at))
 		{
@@ -465,7 +465,7 @@ parse_footer(Parser *parser, PgfArray *groups)
 		return corrupt(parser, "its row groups do not add up to its row count");
 	parser->file->group_count = groups->count;
 	parser->file->groups = pgf_arena_keep(&parser->file->memory, groups,
-										  sizeof(PgfParquetGroup), parser->error);
+										  sizeof(PgfParquetRowGroup), parser->error);
 	return parser->file->groups != NULL;
 }
 

@@ -27,7 +27,7 @@ typedef enum PgfParquetType
 } PgfParquetType;
 
 /* A column's logical type, in as much detail as reading statistics needs. */
-typedef enum PgfParquetMeaning
+typedef enum PgfParquetLogicalType
 {
 	PGF_PARQUET_PLAIN,
 	PGF_PARQUET_STRING,
@@ -36,7 +36,7 @@ typedef enum PgfParquetMeaning
 	PGF_PARQUET_MILLIS,
 	PGF_PARQUET_MICROS,
 	PGF_PARQUET_NANOS
-} PgfParquetMeaning;
+} PgfParquetLogicalType;
 
 /*
  * A node of the schema.  Fields are stored in one array, each group before its
@@ -47,7 +47,7 @@ typedef struct PgfParquetField
 {
 	PgfSlice name;
 	PgfParquetType type;
-	PgfParquetMeaning meaning;
+	PgfParquetLogicalType meaning;
 	int span;		 /* fields in its subtree, including itself */
 	int column;		 /* a leaf's index among a row group's chunks */
 	int width;		 /* of a value in bytes, where that is fixed */
@@ -67,17 +67,17 @@ typedef struct PgfParquetChunk
 	int codec;
 } PgfParquetChunk;
 
-typedef struct PgfParquetGroup
+typedef struct PgfParquetRowGroup
 {
 	int64_t rows;
 	const PgfParquetChunk *chunks;
-} PgfParquetGroup;
+} PgfParquetRowGroup;
 
 typedef struct PgfParquetFile
 {
 	PgfStoredFile *stored;
 	const PgfParquetField *root;
-	const PgfParquetGroup *groups;
+	const PgfParquetRowGroup *groups;
 	size_t group_count;
 	PgfArena memory;
 } PgfParquetFile;

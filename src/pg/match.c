@@ -17,7 +17,7 @@
 static int
 only_match(const char *kind, const char *wanted, List *names, bool ignore_case)
 {
-	const char *key = ignore_case ? pgf_fold(wanted) : wanted;
+	const char *key = ignore_case ? pgf_fold_name(wanted) : wanted;
 	int found = -1;
 	ListCell *cell;
 
@@ -25,7 +25,7 @@ only_match(const char *kind, const char *wanted, List *names, bool ignore_case)
 	{
 		const char *name = lfirst(cell);
 
-		if (strcmp(key, ignore_case ? pgf_fold(name) : name) != 0)
+		if (strcmp(key, ignore_case ? pgf_fold_name(name) : name) != 0)
 			continue;
 		if (found >= 0)
 			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
@@ -50,7 +50,7 @@ pgf_match_name(const char *kind, const char *wanted, List *names)
 static int
 distance(const char *folded, const char *name)
 {
-	const char *other = pgf_fold(name);
+	const char *other = pgf_fold_name(name);
 
 	return varstr_levenshtein_less_equal(folded, (int) strlen(folded), other,
 										 (int) strlen(other), 1, 1, 1, MAX_DISTANCE,
@@ -60,7 +60,7 @@ distance(const char *folded, const char *name)
 const char *
 pgf_suggest_names(const char *wanted, List *names, const char *otherwise)
 {
-	const char *folded = pgf_fold(wanted);
+	const char *folded = pgf_fold_name(wanted);
 	int nearest = Min(MAX_DISTANCE, (int) strlen(folded) / 2);
 	int offered = 0;
 	StringInfoData offer;

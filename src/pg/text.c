@@ -87,7 +87,7 @@ pgf_is_printable_word(const char *text)
 }
 
 char *
-pgf_fold(const char *name)
+pgf_fold_name(const char *name)
 {
 	if (GetDatabaseEncoding() == PG_UTF8 && !pg_is_ascii(name))
 		name = TextDatumGetCString(DirectFunctionCall2(unicode_normalize_func,

@@ -36,7 +36,7 @@ extern char *pgf_strip_end(char *text, const char *characters);
 extern bool pgf_is_printable_word(const char *text);
 
 /* Normalizes a name, so that names differing only in case or Unicode form are equal. */
-extern char *pgf_fold(const char *name);
+extern char *pgf_fold_name(const char *name);
 
 /* Format numbers for people, as in "2,688" and "1.2 GiB". */
 extern char *pgf_format_count(int64 count);

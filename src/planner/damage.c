@@ -1,6 +1,6 @@
 /*
  * damage.c
- *	  Words each kind of damage, as an obstacle to jobs and as a finding.
+ *	  Words each kind of damage, as a blocker to jobs and as a finding.
  */
 #include "postgres.h"
 
@@ -94,34 +94,34 @@ describe(const PgfDamage *damage, PgfDamageKind kind)
 }
 
 static List *
-obstacles_up_to(const PgfDamage *damage, PgfDamageKind last)
+blockers_up_to(const PgfDamage *damage, PgfDamageKind last)
 {
-	List *obstacles = NIL;
+	List *blockers = NIL;
 
 	for (PgfDamageKind kind = 0; kind <= last; kind++)
 		if (damage->kinds[kind].count > 0)
-			obstacles = lappend(obstacles, pgf_damage_obstacle(damage, kind));
-	return obstacles;
+			blockers = lappend(blockers, pgf_damage_blocker(damage, kind));
+	return blockers;
 }
 
 List *
-pgf_damage_obstacles(const PgfDamage *damage)
+pgf_damage_blockers(const PgfDamage *damage)
 {
-	return obstacles_up_to(damage, PGF_DAMAGE_KINDS - 1);
+	return blockers_up_to(damage, PGF_DAMAGE_KINDS - 1);
 }
 
 List *
-pgf_checkpoint_obstacles(const PgfDamage *damage)
+pgf_checkpoint_blockers(const PgfDamage *damage)
 {
-	return obstacles_up_to(damage, PGF_DAMAGE_REVIVED);
+	return blockers_up_to(damage, PGF_DAMAGE_REVIVED);
 }
 
 const char *
 pgf_damage_reason(const PgfTable *table, const PgfDamage *damage)
 {
-	List *obstacles = pgf_damage_obstacles(damage);
-	const char *cause = obstacles != NIL
-							? ((const PgfObstacle *) linitial(obstacles))->cause
+	List *blockers = pgf_damage_blockers(damage);
+	const char *cause = blockers != NIL
+							? ((const PgfBlocker *) linitial(blockers))->cause
 							: pgf_changed_rows(table);
 
 	return cause ? psprintf("the table is damaged: %s", cause) : NULL;
@@ -146,9 +146,9 @@ pgf_damage_name(PgfDamageKind kind)
 	return kinds[kind].finding;
 }
 
-PgfObstacle *
-pgf_damage_obstacle(const PgfDamage *damage, PgfDamageKind kind)
+PgfBlocker *
+pgf_damage_blocker(const PgfDamage *damage, PgfDamageKind kind)
 {
-	return linitial(pgf_add_obstacle(NIL, ERRCODE_DATA_CORRUPTED,
-									 describe(damage, kind), kinds[kind].remedy));
+	return linitial(pgf_add_blocker(NIL, ERRCODE_DATA_CORRUPTED, describe(damage, kind),
+									kinds[kind].remedy));
 }

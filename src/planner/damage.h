@@ -9,7 +9,7 @@
 #define PGF_DAMAGE_H
 
 #include "delta/damage/damage.h"
-#include "table/obstacle.h"
+#include "table/blocker.h"
 #include "table/table_log.h"
 
 /* Checks the latest snapshot, against every surviving commit. */
@@ -18,14 +18,14 @@ extern PgfDamage *pgf_find_damage(PgfTableLog *log);
 /* A decision's reason, for that or for a rewrite that changed rows; NULL if neither. */
 extern const char *pgf_damage_reason(const PgfTable *table, const PgfDamage *damage);
 
-/* A PgfObstacle for each kind of damage.  Any of them stops rewrites and vacuums. */
-extern List *pgf_damage_obstacles(const PgfDamage *damage);
+/* A PgfBlocker for each kind of damage.  Any of them stops rewrites and vacuums. */
+extern List *pgf_damage_blockers(const PgfDamage *damage);
 
 /*
  * Those that stop a checkpoint too: Spark would copy a wrong one into the next, and
  * then clean up the commits that show the truth.
  */
-extern List *pgf_checkpoint_obstacles(const PgfDamage *damage);
+extern List *pgf_checkpoint_blockers(const PgfDamage *damage);
 
 /* What a rewrite did to the number of rows, while the version before is held; or NULL.
  */
@@ -33,6 +33,6 @@ extern const char *pgf_changed_rows(const PgfTable *table);
 
 /* One kind of damage that was found, as the kind of a finding and in words. */
 extern const char *pgf_damage_name(PgfDamageKind kind);
-extern PgfObstacle *pgf_damage_obstacle(const PgfDamage *damage, PgfDamageKind kind);
+extern PgfBlocker *pgf_damage_blocker(const PgfDamage *damage, PgfDamageKind kind);
 
 #endif

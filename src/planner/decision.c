@@ -12,7 +12,7 @@
 #include "planner/damage.h"
 #include "planner/decision.h"
 #include "planner/remedy.h"
-#include "planner/subject.h"
+#include "planner/target.h"
 #include "table/eligibility.h"
 #include "table/spark.h"
 
@@ -25,9 +25,9 @@ struct PgfCheck
 	PgfRemedyOptions options;
 	PgfDeltaNames zorder_by;
 	bool asks_endpoint;
-	PgfInquiry *inquiry; /* or NULL */
-	bool needs_files;	 /* even if the log's figures look healthy */
-	PgfTableLog *log;	 /* if it has been opened here */
+	PgfHealthPrefetch *prefetch; /* or NULL */
+	bool needs_files;			 /* even if the log's figures look healthy */
+	PgfTableLog *log;			 /* if it has been opened here */
 
 	bool is_manual; /* else a policy's */
 
@@ -188,12 +188,12 @@ act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 static const char *
 rewrite_refusal(const PgfCheck *check, PgfRewriteRisk risk)
 {
-	const PgfObstacle *obstacle;
+	const PgfBlocker *blocker;
 
 	if (risk == PGF_RISK_NONE || (risk == PGF_RISK_DATAFLOW && check->is_manual))
 		return NULL;
-	obstacle = pgf_risk_obstacle(risk);
-	return psprintf("%s. %s", obstacle->cause, obstacle->hint);
+	blocker = pgf_risk_blocker(risk);
+	return psprintf("%s. %s", blocker->cause, blocker->hint);
 }
 
 /* Without the log, only figures that have not moved show that the endpoint lags. */
@@ -203,7 +203,7 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 	const PgfTable *table = check->diagnosis.table;
 	const PgfDeltaHealth *seen = &decision->health.figures;
 	PgfRemedy remedy = {&pgf_optimize_action, check->options};
-	const char *never = pgf_never_maintain_unread(table);
+	const char *never = pgf_ineligible_reason_without_log(table);
 	const char *refusal =
 		rewrite_refusal(check, pgf_unaccepted_risk(table, NULL, PGF_RISK_UNREAD_LOG));
 	const PgfRecord *job;
@@ -243,8 +243,8 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 	 * The endpoint may remember a table that is gone, or that Spark can no longer read.
 	 */
 	if (!check->asks_endpoint || !pgf_log_is_closed_to_us(log_error) ||
-		pgf_damage_obstacles(&check->damage) != NIL ||
-		!pgf_ask_endpoint(table, check->inquiry, &health))
+		pgf_damage_blockers(&check->damage) != NIL ||
+		!pgf_ask_endpoint(table, check->prefetch, &health))
 		ReThrowError(log_error);
 	pgf_options_check(table, NULL, &check->options);
 
@@ -291,7 +291,7 @@ ask_endpoint(void *argument)
 	Consultation *asked = argument;
 
 	asked->has_procedure = pgf_ask_endpoint(asked->check->diagnosis.table,
-											asked->check->inquiry, &asked->answer);
+											asked->check->prefetch, &asked->answer);
 }
 
 /* Replaces the log's verdict with the endpoint's, or returns why it does not. */
@@ -319,7 +319,7 @@ never_maintain(PgfCheck *check)
 	const char *reason;
 
 	if (!check->knows_kind)
-		return pgf_never_maintain(open_log(check));
+		return pgf_ineligible_reason(open_log(check));
 	reason = pgf_shortcut_reason(check->diagnosis.table);
 	return reason ? reason : pgf_kind_reason(check->kind, check->is_catalog_managed);
 }
@@ -398,11 +398,11 @@ decide_with_log(PgfCheck *check)
 }
 
 PgfDecision
-pgf_check_conclude(PgfCheck *check, ErrorData *log_error, PgfInquiry *inquiry)
+pgf_check_conclude(PgfCheck *check, ErrorData *log_error, PgfHealthPrefetch *prefetch)
 {
 	PgfDecision decision;
 
-	check->inquiry = inquiry;
+	check->prefetch = prefetch;
 	decision =
 		log_error ? decide_without_log(check, log_error) : decide_with_log(check);
 	pgf_layout_free(check->diagnosis.layout);

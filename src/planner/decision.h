@@ -8,7 +8,7 @@
 #ifndef PGF_DECISION_H
 #define PGF_DECISION_H
 
-#include "health/inquiry.h"
+#include "health/prefetch.h"
 #include "jobs/job.h"
 
 typedef enum PgfDecisionKind
@@ -57,7 +57,7 @@ extern PgfCheck *pgf_check_begin(const PgfTable *table, const char *options,
  */
 extern void pgf_check_trust_checkpoint(PgfCheck *check, int64 version);
 
-/* Is the endpoint its judge, so that its table belongs in an inquiry? */
+/* Is the endpoint its judge, so that its table belongs in a prefetch? */
 extern bool pgf_check_asks_endpoint(const PgfCheck *check);
 
 /*
@@ -73,9 +73,9 @@ extern bool pgf_check_found_anomaly(const PgfCheck *check);
 /*
  * Asks the endpoint if it is the judge, and decides.  "log_error" is why the log could
  * not be read, or NULL.  Goes back to storage only for a table that is to be acted on,
- * or in which the endpoint alone finds fault.  The inquiry may be NULL.
+ * or in which the endpoint alone finds fault.  The prefetch may be NULL.
  */
 extern PgfDecision pgf_check_conclude(PgfCheck *check, ErrorData *log_error,
-									  PgfInquiry *inquiry);
+									  PgfHealthPrefetch *prefetch);
 
 #endif

@@ -66,7 +66,7 @@ find_column(const PgfTable *table, const PgfLayout *layout, const char *name)
 	initStringInfo(&known);
 	for (int i = 0; i < layout->partition_column_count; i++)
 	{
-		if (strcmp(pgf_fold(column_name(layout, i)), pgf_fold(name)) == 0)
+		if (strcmp(pgf_fold_name(column_name(layout, i)), pgf_fold_name(name)) == 0)
 			return i;
 		appendStringInfo(&known, "%s\"%s\"", i > 0 ? ", " : "", column_name(layout, i));
 	}

@@ -103,10 +103,10 @@ path_to(const PgfDeltaSchema *schema, int column)
 static int
 find_column(const PgfTable *table, const PgfDeltaSchema *schema, const char *name)
 {
-	const char *folded = pgf_fold(name);
+	const char *folded = pgf_fold_name(name);
 
 	for (int i = 0; i < schema->count; i++)
-		if (strcmp(pgf_fold(join(path_to(schema, i), pstrdup, ".")), folded) == 0)
+		if (strcmp(pgf_fold_name(join(path_to(schema, i), pstrdup, ".")), folded) == 0)
 			return i;
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("table \"%s\" has no column \"%s\"", table->label, name),

@@ -101,11 +101,11 @@ pgf_unaccepted_risk(const PgfTable *table, const PgfLayout *layout, PgfRewriteRi
 			   : risk;
 }
 
-PgfObstacle *
-pgf_risk_obstacle(PgfRewriteRisk risk)
+PgfBlocker *
+pgf_risk_blocker(PgfRewriteRisk risk)
 {
-	return linitial(pgf_add_obstacle(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-									 risks[risk].cause, risks[risk].hint));
+	return linitial(pgf_add_blocker(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+									risks[risk].cause, risks[risk].hint));
 }
 
 void

@@ -10,7 +10,7 @@
 #define PGF_REWRITE_RISK_H
 
 #include "delta/analysis/layout.h"
-#include "table/obstacle.h"
+#include "table/blocker.h"
 #include "table/table_log.h"
 
 typedef enum PgfRewriteRisk
@@ -38,7 +38,7 @@ extern PgfRewriteRisk pgf_unaccepted_risk(const PgfTable *table,
 
 /* Any risk but PGF_RISK_NONE, as the kind of a finding and in words. */
 extern const char *pgf_risk_name(PgfRewriteRisk risk);
-extern PgfObstacle *pgf_risk_obstacle(PgfRewriteRisk risk);
+extern PgfBlocker *pgf_risk_blocker(PgfRewriteRisk risk);
 
 /* Tells a user who asks for a rewrite of PGF_RISK_DATAFLOW. */
 extern void pgf_warn_of_dataflow(const PgfTable *table);

@@ -243,7 +243,7 @@ pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed)
 }
 
 const char *
-pgf_never_maintain(PgfTableLog *log)
+pgf_ineligible_reason(PgfTableLog *log)
 {
 	PgfTableKind kind = PGF_KIND_TABLE;
 

@@ -2,7 +2,7 @@
  * eligibility.h
  *	  Recognizing tables that must not be maintained.
  *
- * Before changing a table, pass the result of pgf_never_maintain() to
+ * Before changing a table, pass the result of pgf_ineligible_reason() to
  * pgf_refuse_maintenance().  A shortcut is Fabric's link to data that is stored and
  * owned elsewhere.
  *
@@ -42,12 +42,12 @@ extern const char *pgf_shortcut_target(const PgfTable *table);
  * round trips, so ask only about a table that would otherwise be acted on.  Not knowing
  * is an error.  A folder can only be catalog-managed.
  */
-extern const char *pgf_never_maintain(PgfTableLog *log);
+extern const char *pgf_ineligible_reason(PgfTableLog *log);
 
 /* Raises an error that gives the reason.  Does nothing if the reason is NULL. */
 extern void pgf_refuse_maintenance(const PgfTable *table, const char *reason);
 
-/* The two halves of pgf_never_maintain().  The shortcut check needs no open log. */
+/* The two halves of pgf_ineligible_reason().  The shortcut check needs no open log. */
 extern const char *pgf_shortcut_reason(const PgfTable *table);
 extern const char *pgf_kind_reason(PgfTableKind kind, bool is_catalog_managed);
 

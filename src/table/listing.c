@@ -120,7 +120,7 @@ pgf_listing_json(const PgfListing *listing)
 }
 
 void
-pgf_record_listing(const char *source_id, const PgfListing *listing)
+pgf_record_listing(const char *scope_id, const PgfListing *listing)
 {
 	const char *json = pgf_listing_json(listing);
 	bool began = pgf_transaction_begin();
@@ -128,6 +128,6 @@ pgf_record_listing(const char *source_id, const PgfListing *listing)
 	pgf_lock_lakehouses(NIL, list_make1(unconstify(PgfListing *, listing)));
 	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::timestamptz,"
 			  " $3::json, $4)",
-			  source_id, pgf_time_argument(listing->started_at), json, listing->error);
+			  scope_id, pgf_time_argument(listing->started_at), json, listing->error);
 	pgf_transaction_end(began);
 }

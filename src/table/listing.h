@@ -37,6 +37,6 @@ extern void pgf_lock_lakehouses(List *server_names, List *listings);
 extern char *pgf_listing_json(const PgfListing *listing);
 
 /* Watches the tables that are new, and retires those that are gone. */
-extern void pgf_record_listing(const char *source_id, const PgfListing *listing);
+extern void pgf_record_listing(const char *scope_id, const PgfListing *listing);
 
 #endif

@@ -137,7 +137,8 @@ may_be_same(const char *a, const char *b)
 {
 	if (pgf_guid(a) != NULL && pgf_guid(b) != NULL)
 		return strcmp(pgf_guid(a), pgf_guid(b)) == 0;
-	return pgf_guid(a) || pgf_guid(b) || strcmp(pgf_fold(a), pgf_fold(b)) == 0;
+	return pgf_guid(a) || pgf_guid(b) ||
+		   strcmp(pgf_fold_name(a), pgf_fold_name(b)) == 0;
 }
 
 static void

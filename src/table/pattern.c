@@ -52,7 +52,7 @@ pgf_parse_pattern(const char *text)
 				errmsg("a policy cannot cover folder \"%s\"", text),
 				errhint("Name tables of a lakehouse, as in sales.*.*"));
 
-	pgf_parse_name(text, &name);
+	pgf_parse_name_or_url(text, &name);
 	return (PgfPattern){name.count == 3 ? matching_servers(part_at(&name, 0))
 										: list_make1_oid(pgf_server_oid(NULL)),
 						part_at(&name, name.count - 2), part_at(&name, name.count - 1)};
@@ -61,7 +61,7 @@ pgf_parse_pattern(const char *text)
 static const char *
 part_text(PgfPatternPart part)
 {
-	return part.is_wild ? pgf_fold(part.text) : pgf_name_part(part.text);
+	return part.is_wild ? pgf_fold_name(part.text) : pgf_name_part(part.text);
 }
 
 char *

@@ -18,7 +18,7 @@
 char *pgf_default_server;
 
 void
-pgf_parse_name(const char *text, PgfName *name)
+pgf_parse_name_or_url(const char *text, PgfName *name)
 {
 	const char *problem =
 		pgf_name_parse(pgf_is_location(text) ? pgf_table_name_at(text) : text, name);
@@ -162,7 +162,7 @@ pgf_server_oid(const char *text)
 	text = text ? text : pgf_default_server;
 	if (pgf_is_location(text))
 		return pgf_server_at(text);
-	pgf_parse_name(text, &name);
+	pgf_parse_name_or_url(text, &name);
 	return pgf_find_server(name.count == 1 ? name.parts[0] : text);
 }
 

@@ -13,7 +13,7 @@
 #include "table/name.h"
 
 /* Like pgf_name_parse(), but throws on bad syntax, and also accepts a OneLake URL. */
-extern void pgf_parse_name(const char *text, PgfName *name);
+extern void pgf_parse_name_or_url(const char *text, PgfName *name);
 
 /* Resolves a server's name, or its lakehouse's, or NULL for the default server. */
 extern PgfServer *pgf_resolve_server(const char *text);

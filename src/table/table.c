@@ -105,7 +105,7 @@ remember_listing(Listing *listing, List *tables, bool complete)
 }
 
 static Listing *
-listing_of(const PgfServer *server, PgfSource source)
+listing_of(const PgfServer *server, PgfHealthSource source)
 {
 	static PgfCache caches[] = {
 		[PGF_SOURCE_SQL_ENDPOINT] = {"pg_fabric endpoint tables", sizeof(Listing),
@@ -151,7 +151,7 @@ match_table(const PgfServer *server, const Listing *listing, const char *wanted)
 
 pg_noreturn static void
 table_not_found(const PgfServer *server, const Listing *listing, const char *wanted,
-				const char *name, PgfSource source)
+				const char *name, PgfHealthSource source)
 {
 	const char *hint = psprintf(
 		"fabric.tables(%s) lists the tables.%s", quote_literal_cstr(server->name),
@@ -163,7 +163,7 @@ table_not_found(const PgfServer *server, const Listing *listing, const char *wan
 
 	/* Also suggest a table of the same name in another schema. */
 	for (int i = 0; i < list_length(qualified); i++)
-		if (strcmp(pgf_fold(listing->tables[i].name), pgf_fold(name)) == 0)
+		if (strcmp(pgf_fold_name(listing->tables[i].name), pgf_fold_name(name)) == 0)
 			hint =
 				psprintf("Did you mean \"%s\"?", (const char *) list_nth(qualified, i));
 
@@ -175,7 +175,7 @@ table_not_found(const PgfServer *server, const Listing *listing, const char *wan
 
 /* Finds a table in the cached list, or else in a new list.  Throws if it is absent. */
 static PgfTable *
-find_table(const PgfServer *server, PgfSource source, const char *schema,
+find_table(const PgfServer *server, PgfHealthSource source, const char *schema,
 		   const char *name)
 {
 	Listing *listing = listing_of(server, source);
@@ -209,7 +209,7 @@ find_table(const PgfServer *server, PgfSource source, const char *schema,
 }
 
 PgfTable *
-pgf_resolve_table(const char *text, const PgfSource *source)
+pgf_resolve_table(const char *text, const PgfHealthSource *source)
 {
 	const PgfServer *server;
 	PgfName name;
@@ -217,7 +217,7 @@ pgf_resolve_table(const char *text, const PgfSource *source)
 	if (pgf_is_folder_name(text))
 		return pgf_folder(text);
 
-	pgf_parse_name(text, &name);
+	pgf_parse_name_or_url(text, &name);
 	server = name.count == 3
 				 ? pgf_server_load(pgf_find_server(name.parts[0]), GetUserId())
 				 : pgf_resolve_server(NULL);

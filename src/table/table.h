@@ -23,6 +23,6 @@ extern bool pgf_is_folder_name(const char *text);
  * Resolves a name as the current user, against a cached list of the lakehouse's tables.
  * "source" says where the list comes from; NULL means the server's health_source.
  */
-extern PgfTable *pgf_resolve_table(const char *text, const PgfSource *source);
+extern PgfTable *pgf_resolve_table(const char *text, const PgfHealthSource *source);
 
 #endif

@@ -381,7 +381,7 @@ pgf_read_tables(PgfTableRead *reads, size_t count, PgfTableReader read)
 PgfTableLog *
 pgf_table_log_named(const char *text)
 {
-	const PgfSource source = PGF_SOURCE_DELTA_LOG;
+	const PgfHealthSource source = PGF_SOURCE_DELTA_LOG;
 
 	return pgf_table_log_open(pgf_resolve_table(text, &source));
 }

@@ -52,7 +52,7 @@ read_listed(const List *listed, PgfTableReader read, size_t state_size, List **t
 }
 
 List *
-pgf_survey(const List *listed, PgfTableReader read, size_t state_size)
+pgf_read_listed_tables(const List *listed, PgfTableReader read, size_t state_size)
 {
 	List *tables = NIL;
 	List *missing = NIL;
@@ -104,7 +104,7 @@ compare_paths(const ListCell *a, const ListCell *b)
 
 /* Searches breadth first, descending only into folders that are not tables. */
 List *
-pgf_survey_folder(const char *path, PgfTableReader read, size_t state_size)
+pgf_read_folder_tables(const char *path, PgfTableReader read, size_t state_size)
 {
 	List *level = list_make1(listed_folder(path));
 	List *tables = NIL;

@@ -2,8 +2,9 @@
  * table_scan.h
  *	  Reading many tables at once.
  *
- * To run a callback on every table, pass a listing to pgf_survey() or a local path to
- * pgf_survey_folder().  Results are palloc'd.  Both can throw, and need no transaction.
+ * To run a callback on every table, pass a listing to pgf_read_listed_tables() or a
+ *local path to pgf_read_folder_tables().  Results are palloc'd.  Both can throw, and
+ *need no transaction.
  */
 #ifndef PGF_TABLE_SCAN_H
 #define PGF_TABLE_SCAN_H
@@ -16,13 +17,14 @@
  * of that size, and leaves the state or an error in the entry.  Returns the list
  * without the folders that turned out to hold no commits.
  */
-extern List *pgf_survey(const List *listed, PgfTableReader read, size_t state_size);
+extern List *pgf_read_listed_tables(const List *listed, PgfTableReader read,
+									size_t state_size);
 
 /*
  * The same for the tables in a folder of this host, or up to three levels beneath it,
  * in the order of their paths.
  */
-extern List *pgf_survey_folder(const char *path, PgfTableReader read,
-							   size_t state_size);
+extern List *pgf_read_folder_tables(const char *path, PgfTableReader read,
+									size_t state_size);
 
 #endif

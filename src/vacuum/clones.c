@@ -2,8 +2,8 @@
  * clones.c
  *	  Shallow clones, which read their source's files without its log knowing of them.
  *
- * A search reads each table that the census does not show to be harmless: one that is
- * no clone, or the clone of another table.  For a job it first lists every lakehouse
+ * A search reads each table that the clone cache does not show to be harmless: one that
+ *is no clone, or the clone of another table.  For a job it first lists every lakehouse
  * again.
  *
  * Before a vacuum, the search looks for needed files that are at risk.  After one, it
@@ -23,7 +23,7 @@
 #include "planner/rewrite_plan.h"
 #include "table/eligibility.h"
 #include "table/spark.h"
-#include "vacuum/census.h"
+#include "vacuum/clone_cache.h"
 #include "vacuum/clones.h"
 #include "vacuum/holds.h"
 #include "vacuum/raises.h"
@@ -34,7 +34,7 @@ typedef struct Search
 	Oid role;
 	PgfKeySet *missing; /* set in a search after a vacuum */
 	List *places;
-	List *obstacles;
+	List *blockers;
 } Search;
 
 /* A lakehouse, and the first registered server through which it could be listed. */
@@ -51,7 +51,7 @@ typedef struct Place
 /* One table's paths that lead out of its folder, as they bear on the vacuum. */
 typedef struct References
 {
-	PgfCensusTable *table;
+	PgfCachedTable *table;
 	const char *location;
 	const PgfVacuumSurvey *survey;
 	PgfNeededVersions needed;
@@ -133,8 +133,8 @@ cannot_rule_out(const Place *place, const char *what, const ErrorData *error)
 {
 	if (what == NULL || !place->is_visible)
 		what = psprintf("server \"%s\"", place->foreign->servername);
-	place->search->obstacles = pgf_add_obstacle(
-		place->search->obstacles,
+	place->search->blockers = pgf_add_blocker(
+		place->search->blockers,
 		pgf_error_is_transient(error) ? error->sqlerrcode
 									  : ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 		psprintf("%s could not be searched for shallow clones%s%s", what,
@@ -202,7 +202,7 @@ list_lakehouse(void *argument)
 	place->lakehouse_id = pgf_lakehouse(place->server)->id;
 	if (place_of(search, place->lakehouse_id) != NULL)
 		return;
-	place->tables = pgf_census_tables(place->server, search->vacuum->job != NULL);
+	place->tables = pgf_clone_cache_tables(place->server, search->vacuum->job != NULL);
 	search->places = lappend(search->places, place);
 }
 
@@ -270,10 +270,10 @@ find_places(Search *search)
  * The table that has all the files referred to, or NULL.  A shortcut may lead anywhere,
  * and the API may know of one that OneLake does not mark.
  */
-static const PgfCensusTable *
+static const PgfCachedTable *
 source_of(const Search *search, const References *found)
 {
-	const PgfCensusTable *source = pgf_census_table_around(found->beginning);
+	const PgfCachedTable *source = pgf_clone_cache_table_around(found->beginning);
 	const Place *place = source ? place_of(search, source->lakehouse_id) : NULL;
 
 	if (place == NULL || place->server->other_lakehouse != NULL ||
@@ -284,14 +284,14 @@ source_of(const Search *search, const References *found)
 
 /* A copy of our folder has files of the same names, and may have clones of its own. */
 static bool
-is_another_table(const Search *search, const PgfCensusTable *source)
+is_another_table(const Search *search, const PgfCachedTable *source)
 {
 	return source != NULL && !source->is_shortcut &&
 		   strcmp(source->location, search->vacuum->location) != 0;
 }
 
 static bool
-may_need_our_files(const Search *search, const PgfCensusTable *table)
+may_need_our_files(const Search *search, const PgfCachedTable *table)
 {
 	return (!table->is_read || table->raised_retention_ms > 0 ||
 			(table->is_clone && !is_another_table(search, table->source))) &&
@@ -303,9 +303,9 @@ judge_table(const Place *place, const PgfTableRead *read)
 {
 	Search *search = place->search;
 	const References *found = read->state;
-	PgfCensusTable *table = found->table;
+	PgfCachedTable *table = found->table;
 
-	/* A search after a vacuum reads too little of a log to add to the census. */
+	/* A search after a vacuum reads too little of a log to add to the clone cache. */
 	if (search->missing != NULL)
 	{
 		if (!is_another_table(search, source_of(search, found)))
@@ -321,8 +321,8 @@ judge_table(const Place *place, const PgfTableRead *read)
 
 	search->vacuum->is_held = search->vacuum->has_clones = true;
 	if (found->files.keys.count > 0)
-		search->obstacles = pgf_add_obstacle(
-			search->obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+		search->blockers = pgf_add_blocker(
+			search->blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("shallow clone %s still needs %s that Spark would delete",
 					 place->is_visible
 						 ? psprintf("\"%s\"", read->table->label)
@@ -358,14 +358,14 @@ note_raises(const Place *place)
 	ListCell *cell;
 
 	foreach (cell, place->tables)
-		((PgfCensusTable *) lfirst(cell))->raised_retention_ms = 0;
+		((PgfCachedTable *) lfirst(cell))->raised_retention_ms = 0;
 	foreach (cell, pgf_pending_raises(place->lakehouse_id, place->search->vacuum->job))
 	{
 		const PgfRaise *raise = lfirst(cell);
 		const PgfTable *raised =
 			pgf_table(place->server, pgf_field(raise->job, "schema_name"),
 					  pgf_field(raise->job, "relation_name"));
-		PgfCensusTable *table = pgf_census_table_around(
+		PgfCachedTable *table = pgf_clone_cache_table_around(
 			pgf_to_utf8(psprintf("%s/", pgf_spark_location(raised))));
 
 		if (table != NULL)
@@ -377,7 +377,7 @@ note_raises(const Place *place)
 static void
 judge_read(const Place *place, const PgfTableRead *read)
 {
-	PgfCensusTable *table = ((References *) read->state)->table;
+	PgfCachedTable *table = ((References *) read->state)->table;
 
 	if (read->error == NULL)
 		judge_table(place, read);
@@ -405,7 +405,7 @@ search_place(void *argument)
 	note_raises(place);
 	foreach (cell, place->tables)
 	{
-		PgfCensusTable *table = lfirst(cell);
+		PgfCachedTable *table = lfirst(cell);
 		References *found;
 
 		if (!may_need_our_files(place->search, table))
@@ -427,11 +427,11 @@ search_places(Search *search)
 {
 	ListCell *cell;
 
-	pgf_census_begin();
+	pgf_clone_cache_begin();
 	find_places(search);
 	foreach (cell, search->places)
 		attempt(search_place, lfirst(cell));
-	pgf_census_end();
+	pgf_clone_cache_end();
 }
 
 static bool
@@ -464,7 +464,7 @@ has_our_files(const Search *search, const References *own)
 }
 
 List *
-pgf_clone_obstacles(PgfVacuum *vacuum, Oid role)
+pgf_clone_blockers(PgfVacuum *vacuum, Oid role)
 {
 	const PgfVacuumSurvey *survey = vacuum->survey;
 	Search search = {vacuum, role};
@@ -478,9 +478,9 @@ pgf_clone_obstacles(PgfVacuum *vacuum, Oid role)
 		search_places(&search);
 	own = own_references(&search);
 	if (!has_our_files(&search, own))
-		return search.obstacles;
-	return pgf_add_obstacle(
-		search.obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		return search.blockers;
+	return pgf_add_blocker(
+		search.blockers, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 		psprintf("the log names %s in use by an absolute path that Spark's VACUUM "
 				 "would not protect",
 				 pgf_counted((int64) own->files.keys.count, "file")),
@@ -500,5 +500,5 @@ pgf_clone_losses(PgfVacuum *vacuum, Oid role, bool has_clones, PgfKeySet *missin
 		search_places(&search);
 	if (has_our_files(&search, own))
 		add_missing(&search, own);
-	pgf_refuse("check the holds on", vacuum->table, search.obstacles);
+	pgf_refuse("check the holds on", vacuum->table, search.blockers);
 }

@@ -8,10 +8,10 @@
 #include "vacuum/vacuum_check.h"
 
 /*
- * The PgfObstacles that clones put up to a proved vacuum, as this role finds them.  The
+ * The PgfBlockers that clones put up to a proved vacuum, as this role finds them.  The
  * result is palloc'd.  Can throw, and needs no transaction.
  */
-extern List *pgf_clone_obstacles(PgfVacuum *vacuum, Oid role);
+extern List *pgf_clone_blockers(PgfVacuum *vacuum, Oid role);
 
 /*
  * Adds to "missing" the files that the vacuumed table lacks, and that are needed by way

@@ -176,10 +176,10 @@ pgf_refresh_holds(PgfTableLog *log)
 }
 
 List *
-pgf_hold_obstacles(PgfVacuum *vacuum)
+pgf_hold_blockers(PgfVacuum *vacuum)
 {
 	List *holds = vacuum->table->folder ? NIL : holds_of(vacuum->log);
-	List *obstacles = NIL;
+	List *blockers = NIL;
 	ListCell *cell;
 
 	foreach (cell, holds)
@@ -192,8 +192,8 @@ pgf_hold_obstacles(PgfVacuum *vacuum)
 		vacuum->is_held = true;
 		if (lost == NULL && files == 0)
 			continue;
-		obstacles = pgf_add_obstacle(
-			obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+		blockers = pgf_add_blocker(
+			blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("the hold of \"%s\" on version %s %s",
 					 pgf_field(hold, "needed_by"), pgf_field(hold, "version"),
 					 lost ? psprintf("can no longer be evaluated, since %s", lost)
@@ -203,7 +203,7 @@ pgf_hold_obstacles(PgfVacuum *vacuum)
 					 "force does not lift a hold.",
 					 pgf_field(hold, "hold_id")));
 	}
-	return obstacles;
+	return blockers;
 }
 
 /* The newest version of which a job could make Spark write a checkpoint, or -1. */
@@ -429,9 +429,9 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 	owner_elsewhere = pgf_shortcut_reason(table);
 	if (owner_elsewhere != NULL)
 		pgf_refuse("hold", table,
-				   pgf_add_obstacle(NIL, ERRCODE_WRONG_OBJECT_TYPE, owner_elsewhere,
-									"Hold the table that it leads to, which is the one "
-									"that can be vacuumed."));
+				   pgf_add_blocker(NIL, ERRCODE_WRONG_OBJECT_TYPE, owner_elsewhere,
+								   "Hold the table that it leads to, which is the one "
+								   "that can be vacuumed."));
 	times = commit_times(log);
 	version = version_to_hold(log, times, hold);
 	check_readable(log, version);

@@ -34,8 +34,8 @@ extern int64 pgf_store_hold(PgfTableLog *log, Oid role, const char *needed_by,
  */
 extern void pgf_refresh_holds(PgfTableLog *log);
 
-/* The PgfObstacles that holds put up to a proved vacuum. */
-extern List *pgf_hold_obstacles(PgfVacuum *vacuum);
+/* The PgfBlockers that holds put up to a proved vacuum. */
+extern List *pgf_hold_blockers(PgfVacuum *vacuum);
 
 /* The oldest version that a hold keeps and the log still has, or PGF_UNKNOWN. */
 extern int64 pgf_oldest_held(PgfTableLog *log);

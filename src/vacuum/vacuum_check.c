@@ -197,17 +197,17 @@ pgf_vacuum_damage(PgfVacuum *vacuum)
 		damage->kinds[PGF_DAMAGE_MISSING].count > 0)
 		for (size_t i = 0; i < vacuum->survey->files.count; i++)
 			files[i].spared = true;
-	return pgf_damage_obstacles(damage);
+	return pgf_damage_blockers(damage);
 }
 
 static List *
-window_obstacles(const PgfVacuum *vacuum)
+window_blockers(const PgfVacuum *vacuum)
 {
 	const PgfVacuumTiming *timing = &vacuum->timing;
 
 	if (timing->files_in_the_way == 0)
 		return NIL;
-	return pgf_add_obstacle(
+	return pgf_add_blocker(
 		NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 		psprintf(
 			"Spark would delete %s needed inside the retention of %s, so a vacuum "
@@ -221,41 +221,41 @@ window_obstacles(const PgfVacuum *vacuum)
 }
 
 static List *
-path_obstacles(const PgfVacuumSurvey *survey)
+path_blockers(const PgfVacuumSurvey *survey)
 {
-	List *obstacles = NIL;
+	List *blockers = NIL;
 
 	if (survey->misspelled != NULL)
-		obstacles = pgf_add_obstacle(
-			obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		blockers = pgf_add_blocker(
+			blockers, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 			psprintf("the log escapes the path \"%s\" differently than Spark does, so "
 					 "Spark would delete a file that is in use",
 					 pgf_readable(survey->misspelled)),
 			"Rewrite such files with Spark, and vacuum once the retention has passed.");
 	if (survey->escaping != NULL)
-		obstacles = pgf_add_obstacle(
-			obstacles, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+		blockers = pgf_add_blocker(
+			blockers, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 			psprintf("a commit removes \"%s\", which LITE would delete although it is "
 					 "not among the table's data",
 					 pgf_readable(survey->escaping)),
 			"Use mode 'full'.");
 	if (survey->nested_log != NULL)
-		obstacles = pgf_add_obstacle(
-			obstacles, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+		blockers = pgf_add_blocker(
+			blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("its folder holds another table, with the log \"%s\", whose data "
 					 "Spark would take for leftovers",
 					 pgf_readable(survey->nested_log)),
 			"Move that table elsewhere, or delete it.");
-	return obstacles;
+	return blockers;
 }
 
 List *
-pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role)
+pgf_vacuum_blockers(PgfVacuum *vacuum, Oid role)
 {
-	List *obstacles = pgf_vacuum_damage(vacuum);
+	List *blockers = pgf_vacuum_damage(vacuum);
 
-	obstacles = list_concat(obstacles, pgf_hold_obstacles(vacuum));
-	obstacles = list_concat(obstacles, window_obstacles(vacuum));
-	obstacles = list_concat(obstacles, path_obstacles(vacuum->survey));
-	return list_concat(obstacles, pgf_clone_obstacles(vacuum, role));
+	blockers = list_concat(blockers, pgf_hold_blockers(vacuum));
+	blockers = list_concat(blockers, window_blockers(vacuum));
+	blockers = list_concat(blockers, path_blockers(vacuum->survey));
+	return list_concat(blockers, pgf_clone_blockers(vacuum, role));
 }

@@ -10,7 +10,7 @@
 
 #include "actions/vacuum.h"
 #include "delta/vacuum/vacuum.h"
-#include "table/obstacle.h"
+#include "table/blocker.h"
 #include "table/table_log.h"
 #include "vacuum/vacuum_timing.h"
 
@@ -29,7 +29,7 @@ typedef struct PgfVacuum
 	const PgfJob *job; /* that is about to be submitted; NULL for a forecast */
 	PgfVacuumTiming timing;
 
-	/* Set with the obstacles. */
+	/* Set with the blockers. */
 	bool is_held; /* by a hold or a clone */
 	bool has_clones;
 } PgfVacuum;
@@ -52,7 +52,7 @@ extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);
  */
 extern List *pgf_vacuum_damage(PgfVacuum *vacuum);
 
-/* The PgfObstacles to it, as this role finds them.  Needs a proof. */
-extern List *pgf_vacuum_obstacles(PgfVacuum *vacuum, Oid role);
+/* The PgfBlockers to it, as this role finds them.  Needs a proof. */
+extern List *pgf_vacuum_blockers(PgfVacuum *vacuum, Oid role);
 
 #endif

@@ -85,7 +85,7 @@ search_after_raise(void *argument)
 		return;
 	vacuum = pgf_vacuum_open(pgf_table_log_open(job->table), &options);
 	pgf_vacuum_prove(vacuum, job);
-	pgf_refuse("vacuum", job->table, pgf_clone_obstacles(vacuum, job->role));
+	pgf_refuse("vacuum", job->table, pgf_clone_blockers(vacuum, job->role));
 	record_figure(job, "raises", stamp);
 }
 

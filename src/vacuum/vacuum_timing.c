@@ -2,13 +2,13 @@
  * vacuum_timing.c
  *	  When a vacuum may start, given the moments at which it would take a file early.
  *
- * A longer RETAIN is no cure for an exposure, since Spark's snapshot drops a tombstone
- * by the table's own retention.  Our code in Spark therefore lists the files, sits out
- * the exposures that have begun, and deletes just those files.  It is started where
- * that wait is short.
+ * A longer RETAIN is no cure for an unsafe period, since Spark's snapshot drops a
+ *tombstone by the table's own retention.  Our code in Spark therefore lists the files,
+ *sits out the unsafe periods that have begun, and deletes just those files.  It is
+ *started where that wait is short.
  *
- * Fabric's maintenance job takes no list, so it can only be kept away from exposures.
- * Where they leave no room, it gets the time with the shortest.
+ * Fabric's maintenance job takes no list, so it can only be kept away from unsafe
+ *periods. Where they leave no room, it gets the time with the shortest.
  */
 #include "postgres.h"
 
@@ -21,18 +21,20 @@
 /* A job that waits in our queue holds up the later jobs of its table. */
 #define LONGEST_QUEUING_MS (2 * PGF_HOUR_MS)
 
-/* A job tries to meet no exposure over the first, and refuses any over the last. */
+/* A job tries to meet no unsafe period over the first, and refuses any over the last.
+ */
 #define BRIEF_WAIT_MS PGF_START_ALLOWANCE_MS
-#define LONGEST_EXPOSURE_MS PGF_HOUR_MS
+#define LONGEST_UNSAFE_PERIOD_MS PGF_HOUR_MS
 
 /* The time that a maintenance job is given at least, and the notice to cancel it. */
 #define UNGUARDED_RUN_MS PGF_HOUR_MS
 #define CANCEL_NOTICE_MS (5 * INT64CONST(60000))
 
 /* One this long is a tombstone that is lost or wrong, and no writer's lag. */
-#define GRAVE_EXPOSURE_MS PGF_DAY_MS
+#define GRAVE_UNSAFE_PERIOD_MS PGF_DAY_MS
 
-/* Exposures are merged over this fraction of their distance, which keeps them few. */
+/* Unsafe periods are merged over this fraction of their distance, which keeps them few.
+ */
 #define MERGING_FRACTION 8
 #define LEAST_MERGING_MS 1000
 
@@ -43,28 +45,28 @@ pgf_last_start(const PgfVacuumSchedule *schedule)
 }
 
 static int64
-length_of(const PgfExposure *exposure)
+length_of(const PgfUnsafePeriod *unsafe_period)
 {
-	return exposure->until_ms - exposure->since_ms + 1;
+	return unsafe_period->until_ms - unsafe_period->since_ms + 1;
 }
 
-/* The first stretch of time that meets no exposure longer than is tolerated. */
+/* The first stretch of time that meets no unsafe period longer than is tolerated. */
 static PgfVacuumTiming
 first_clear(const PgfVacuumSurvey *survey, int64 stretch_ms, int64 tolerated_ms)
 {
-	const PgfExposure *exposure = survey->exposures.items;
+	const PgfUnsafePeriod *unsafe_period = survey->unsafe_periods.items;
 	PgfVacuumTiming timing = {survey->plan.now_ms, .stop_ms = PG_INT64_MAX};
 
-	for (size_t left = survey->exposures.count; left > 0; left--, exposure++)
+	for (size_t left = survey->unsafe_periods.count; left > 0; left--, unsafe_period++)
 	{
-		if (length_of(exposure) <= tolerated_ms)
+		if (length_of(unsafe_period) <= tolerated_ms)
 			continue;
-		if (exposure->since_ms > timing.start_ms + stretch_ms)
+		if (unsafe_period->since_ms > timing.start_ms + stretch_ms)
 		{
-			timing.stop_ms = exposure->since_ms - CANCEL_NOTICE_MS;
+			timing.stop_ms = unsafe_period->since_ms - CANCEL_NOTICE_MS;
 			break;
 		}
-		timing.start_ms = Max(timing.start_ms, exposure->until_ms + 1);
+		timing.start_ms = Max(timing.start_ms, unsafe_period->until_ms + 1);
 		timing.files_in_the_way++;
 	}
 	return timing;
@@ -79,13 +81,13 @@ clearest(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule,
 		Min((schedule->deadline_ms - schedule->started_ms) / 2, LONGEST_QUEUING_MS);
 	int64 latest_ms = Max(survey->plan.now_ms, schedule->started_ms + queuing_ms);
 
-	for (;; tolerated_ms = Min(Max(2 * tolerated_ms, 1000), LONGEST_EXPOSURE_MS))
+	for (;; tolerated_ms = Min(Max(2 * tolerated_ms, 1000), LONGEST_UNSAFE_PERIOD_MS))
 	{
 		PgfVacuumTiming timing = first_clear(survey, stretch_ms, tolerated_ms);
 
 		if (timing.start_ms <= latest_ms)
 			timing.files_in_the_way = 0;
-		if (timing.files_in_the_way == 0 || tolerated_ms == LONGEST_EXPOSURE_MS)
+		if (timing.files_in_the_way == 0 || tolerated_ms == LONGEST_UNSAFE_PERIOD_MS)
 			return timing;
 	}
 }
@@ -93,12 +95,13 @@ clearest(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule,
 static int64
 longest_between(const PgfVacuumSurvey *survey, int64 first_ms, int64 last_ms)
 {
-	const PgfExposure *exposures = survey->exposures.items;
+	const PgfUnsafePeriod *unsafe_periods = survey->unsafe_periods.items;
 	int64 longest_ms = 0;
 
-	for (size_t i = 0; i < survey->exposures.count; i++)
-		if (exposures[i].until_ms >= first_ms && exposures[i].since_ms <= last_ms)
-			longest_ms = Max(longest_ms, length_of(&exposures[i]));
+	for (size_t i = 0; i < survey->unsafe_periods.count; i++)
+		if (unsafe_periods[i].until_ms >= first_ms &&
+			unsafe_periods[i].since_ms <= last_ms)
+			longest_ms = Max(longest_ms, length_of(&unsafe_periods[i]));
 	return longest_ms;
 }
 
@@ -107,7 +110,7 @@ static PgfVacuumTiming
 time_unguarded(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule)
 {
 	PgfVacuumTiming timing = first_clear(
-		survey, pgf_last_start(schedule) - survey->plan.now_ms, GRAVE_EXPOSURE_MS);
+		survey, pgf_last_start(schedule) - survey->plan.now_ms, GRAVE_UNSAFE_PERIOD_MS);
 
 	if (timing.files_in_the_way == 0)
 		timing = clearest(survey, schedule, UNGUARDED_RUN_MS + CANCEL_NOTICE_MS, 0);
@@ -129,19 +132,19 @@ pgf_vacuum_timing(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedu
 }
 
 char *
-pgf_exposures_json(const PgfVacuumSurvey *survey, bool lite)
+pgf_unsafe_periods_json(const PgfVacuumSurvey *survey, bool lite)
 {
-	const PgfExposure *exposures = survey->exposures.items;
+	const PgfUnsafePeriod *unsafe_periods = survey->unsafe_periods.items;
 	const PgfVacuumPlan *plan = &survey->plan;
 	int64 last_ms = plan->now_ms + (plan->last_cutoff_ms - plan->cutoff_ms);
-	PgfExposure *merged = NULL;
+	PgfUnsafePeriod *merged = NULL;
 	List *all = NIL;
 	PgfJsonWriter json = {0};
 	ListCell *cell;
 
-	for (size_t i = 0; i < survey->exposures.count; i++)
+	for (size_t i = 0; i < survey->unsafe_periods.count; i++)
 	{
-		const PgfExposure *next = &exposures[i];
+		const PgfUnsafePeriod *next = &unsafe_periods[i];
 
 		if (next->since_ms > last_ms || (lite && !next->to_lite))
 			continue;
@@ -149,7 +152,7 @@ pgf_exposures_json(const PgfVacuumSurvey *survey, bool lite)
 			next->since_ms - merged->since_ms >
 				LEAST_MERGING_MS + (merged->since_ms - plan->now_ms) / MERGING_FRACTION)
 		{
-			merged = palloc(sizeof(PgfExposure));
+			merged = palloc(sizeof(PgfUnsafePeriod));
 			*merged = *next;
 			all = lappend(all, merged);
 		}

@@ -12,7 +12,8 @@
 /* From a statement's last look at the clock to the moment Spark fixes its cutoff. */
 #define PGF_START_ALLOWANCE_MS (10 * INT64CONST(60000))
 
-/* A statement that starts late may meet any exposure, and is billed while it waits. */
+/* A statement that starts late may meet any unsafe period, and is billed while it
+ * waits. */
 #define PGF_LONGEST_WAIT_MS (70 * INT64CONST(60000))
 
 /* The time that a job has. */
@@ -48,10 +49,10 @@ extern PgfVacuumTiming pgf_vacuum_timing(const PgfVacuumSurvey *survey,
 										 const PgfVacuumSchedule *schedule);
 
 /*
- * The exposures that the proof covers, or only those of LITE, as a short JSON array of
- * [since, until]: what Spark finds due from "since" on may be deleted only after
- * "until".
+ * The unsafe periods that the proof covers, or only those of LITE, as a short JSON
+ * array of [since, until]: what Spark finds due from "since" on may be deleted only
+ * after "until".
  */
-extern char *pgf_exposures_json(const PgfVacuumSurvey *survey, bool lite);
+extern char *pgf_unsafe_periods_json(const PgfVacuumSurvey *survey, bool lite);
 
 #endif

@@ -119,14 +119,15 @@ conclude_from_log(PgfStep *step, const char *cause, bool was_cancelled)
 		end_early(step, was_cancelled ? "cancelled" : "failed", cause);
 }
 
-/* A submission that never arrived was its companions' too, whose rows are now stale. */
+/* A submission that never arrived was its batch peers' too, whose rows are now stale.
+ */
 static void
 unsend(PgfStep *step)
 {
 	bool began = pgf_transaction_begin();
 
 	pgf_store("SELECT fabric_private.withdraw_intent(c) FROM "
-			  "fabric_private.companions($1::bigint) c",
+			  "fabric_private.batch_peers($1::bigint) c",
 			  step->id);
 	pgf_withdraw_intent(step);
 	pgf_transaction_end(began);

@@ -38,7 +38,7 @@ act_on_state(void *argument)
 				  pgf_field(row, "relation_name"));
 
 	/* Stopping halfway through a batch would spend the quota and send nothing. */
-	if (job->company->ready_job_id == 0 && pgf_quota_pause(job->table->server) > 0)
+	if (job->batch_group->ready_job_id == 0 && pgf_quota_pause(job->table->server) > 0)
 	{
 		pgf_postpone(step, pgf_quota_pause(job->table->server), NULL,
 					 "waiting until Fabric takes more calls", NULL);
@@ -58,10 +58,10 @@ act_on_state(void *argument)
 }
 
 static PgfStep *
-take_step(const PgfRecord *row, PgfCompany *company)
+take_step(const PgfRecord *row, PgfBatchGroup *batch_group)
 {
 	PgfStep *step = palloc(sizeof(PgfStep));
-	const char *obstacle = pgf_field(row, "error");
+	const char *blocker = pgf_field(row, "error");
 	const ErrorData *error;
 
 	*step = (PgfStep){.row = row,
@@ -69,7 +69,7 @@ take_step(const PgfRecord *row, PgfCompany *company)
 					  .job = {.id = pgf_field_count(row, "job_id"),
 							  .table_id = pgf_field_count(row, "table_id"),
 							  .conditional = pgf_field_bool(row, "conditional"),
-							  .company = company,
+							  .batch_group = batch_group,
 							  .deadline_ms = pgf_field_count(row, "deadline_ms"),
 							  .submitted_ms = pgf_field_count(row, "submitted_ms"),
 							  .marker = pgf_field(row, "marker"),
@@ -80,7 +80,7 @@ take_step(const PgfRecord *row, PgfCompany *company)
 		pgf_end_job(step, "failed", NULL,
 					psprintf("the job could not start within the server's "
 							 "job_timeout%s%s",
-							 obstacle ? ": " : "", obstacle ? obstacle : ""));
+							 blocker ? ": " : "", blocker ? blocker : ""));
 	else if (pgf_epoch_ms() > step->job.deadline_ms + PGF_FABRIC_LIMITS_MS)
 		pgf_end_job(step, "failed", NULL,
 					"Fabric never told how the job ended, and its limits have passed");
@@ -88,21 +88,21 @@ take_step(const PgfRecord *row, PgfCompany *company)
 		pgf_recover(step, error);
 
 	if (step->sequel == PGF_STEP_WAITS)
-		pgf_hold_up_companions(step);
+		pgf_postpone_batch_peers(step);
 	return step;
 }
 
 /* What Fabric tells the first of them holds for all, so the others need not ask. */
 static void
-advance_companions(void *rows)
+advance_batch_peers(void *rows)
 {
-	PgfCompany company = {0};
+	PgfBatchGroup batch_group = {0};
 	List *ready = NIL;
 	ListCell *cell;
 
 	foreach (cell, (List *) rows)
 	{
-		PgfStep *step = take_step(lfirst(cell), &company);
+		PgfStep *step = take_step(lfirst(cell), &batch_group);
 
 		if (step->sequel == PGF_STEP_WAITS)
 			return;
@@ -113,25 +113,25 @@ advance_companions(void *rows)
 		pgf_send(ready);
 }
 
-/* A list for each set of companions.  A row that a user has locked has to wait. */
+/* A list for each set of batch peers.  A row that a user has locked has to wait. */
 static List *
 due_jobs(void)
 {
 	List *sets = NIL;
-	const char *company = "";
+	const char *batch_group = "";
 	ListCell *cell;
 	List *rows = pgf_store("SELECT d.* FROM fabric_private.due_job d"
 						   " JOIN fabric_private.job j USING (job_id)"
-						   " ORDER BY company, d.cancel_requested DESC, job_id"
+						   " ORDER BY batch_group, d.cancel_requested DESC, job_id"
 						   " FOR NO KEY UPDATE OF j SKIP LOCKED");
 
 	foreach (cell, rows)
 	{
 		const PgfRecord *row = lfirst(cell);
 
-		if (sets == NIL || strcmp(pgf_field(row, "company"), company) != 0)
+		if (sets == NIL || strcmp(pgf_field(row, "batch_group"), batch_group) != 0)
 			sets = lappend(sets, NIL);
-		company = pgf_field(row, "company");
+		batch_group = pgf_field(row, "batch_group");
 		llast(sets) = lappend(llast(sets), lfirst(cell));
 	}
 	return sets;
@@ -152,13 +152,13 @@ pgf_runner_turn(void)
 	sets = due_jobs();
 	foreach (cell, sets)
 	{
-		ErrorData *error = pgf_worker_try(advance_companions, lfirst(cell));
+		ErrorData *error = pgf_worker_try(advance_batch_peers, lfirst(cell));
 
 		pgf_worker_log(error);
 		advanced |= error == NULL;
 	}
 
-	/* A job that ended may have freed a lane or a session. */
+	/* A job that ended may have freed a serial queue or a session. */
 	if (advanced)
 		return 0;
 	return pgf_field_count(

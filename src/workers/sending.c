@@ -7,10 +7,10 @@
 #include "jobs/engine.h"
 #include "jobs/worker.h"
 #include "vacuum/holds.h"
-#include "workers/objection.h"
+#include "workers/cancel_reason.h"
 #include "workers/step.h"
 
-/* Gives up the lane, so that no session idles for a user's open transaction. */
+/* Gives up the serial queue, so that no session idles for a user's open transaction. */
 static void
 start_over(PgfStep *step)
 {
@@ -54,7 +54,7 @@ prepare(PgfStep *step)
 	PgfCommand *command = &step->command;
 
 	step->phase = PGF_CHECKING;
-	if (!policy_allows(step, pgf_policy_objection))
+	if (!policy_allows(step, pgf_policy_cancel_reason))
 		return false;
 
 	step->job.action->prepare(&step->job, command);
@@ -66,7 +66,7 @@ prepare(PgfStep *step)
 	if (command->needless == NULL)
 	{
 		pgf_refuse_log_cleanup(&step->job);
-		return policy_allows(step, pgf_writer_objection);
+		return policy_allows(step, pgf_writer_cancel_reason);
 	}
 
 	step->verdict =
@@ -210,6 +210,6 @@ pgf_send(List *steps)
 	began = pgf_transaction_begin();
 	foreach (cell, steps)
 		pgf_recover(lfirst(cell), error);
-	pgf_hold_up_companions(linitial(steps));
+	pgf_postpone_batch_peers(linitial(steps));
 	pgf_transaction_end(began);
 }

@@ -25,7 +25,7 @@ static const char *const outcome_names[] = {[PGF_OUTCOME_UNVERIFIED] = "unverifi
 int64
 pgf_poll_delay(const PgfStep *step, int64 since_ms)
 {
-	double strain = pgf_quota_strain(step->job.table->server);
+	double strain = pgf_quota_pressure(step->job.table->server);
 	int64 shortest = Max(PGF_SHORTEST_POLL_MS, (int64) (strain * LONGEST_POLL_MS));
 
 	return Min(Max((pgf_epoch_ms() - since_ms) / POLL_FRACTION, shortest),
@@ -45,15 +45,15 @@ pgf_postpone(PgfStep *step, int64 delay_ms, const char *state, const char *detai
 	pgf_store("SELECT fabric_private.postpone_job($1::bigint, $2::bigint, $3, $4, $5)",
 			  step->id, pgf_count_argument(delay_ms), state, detail, error);
 
-	/* A job that is queued again has left its companions. */
+	/* A job that is queued again has left its batch peers. */
 	if (state == NULL || strcmp(state, "queued") != 0)
 		step->sequel = PGF_STEP_WAITS;
 }
 
 void
-pgf_hold_up_companions(const PgfStep *step)
+pgf_postpone_batch_peers(const PgfStep *step)
 {
-	pgf_store("SELECT fabric_private.hold_up_companions($1::bigint)", step->id);
+	pgf_store("SELECT fabric_private.postpone_batch_peers($1::bigint)", step->id);
 }
 
 void
@@ -109,7 +109,7 @@ pgf_end_job(const PgfStep *step, const char *state, PgfVerdict *verdict,
 static int64
 defer_capacity(const PgfStep *step)
 {
-	int64 asked_ms = pgf_quota_asked_pause(step->job.table->server);
+	int64 asked_ms = pgf_quota_retry_after(step->job.table->server);
 	int64 delay_ms = asked_ms > 0 ? asked_ms : DEFERRAL_MS;
 
 	pgf_store(
@@ -122,7 +122,7 @@ defer_capacity(const PgfStep *step)
 void
 pgf_recover(PgfStep *step, const ErrorData *error)
 {
-	int64 backoff_ms = pgf_backoff_delay(pgf_field_count(step->row, "setbacks"));
+	int64 backoff_ms = pgf_backoff_delay(pgf_field_count(step->row, "retry_count"));
 	const char *text = pgf_error_text(error);
 	bool is_ours = pgf_error_is_ours(error);
 
@@ -142,7 +142,8 @@ pgf_recover(PgfStep *step, const ErrorData *error)
 		step->phase != PGF_CHECKING)
 		backoff_ms = defer_capacity(step);
 
-	/* A job that cannot be checked gives up its lane, and with it any idle session. */
+	/* A job that cannot be checked gives up its serial queue, and with it any idle
+	 * session. */
 	if (is_ours && !pgf_error_is_transient(error))
 		pgf_end_job(step, "failed", NULL, text);
 	else

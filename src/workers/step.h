@@ -27,7 +27,7 @@ typedef enum PgfSequel
 {
 	PGF_STEP_DONE,
 	PGF_STEP_READY, /* its command is for pgf_send() */
-	PGF_STEP_WAITS	/* for something that holds up its companions too */
+	PGF_STEP_WAITS	/* for something that holds up its batch peers too */
 } PgfSequel;
 
 typedef struct PgfStep
@@ -53,7 +53,7 @@ pgf_is_overdue(const PgfStep *step)
 /* Checks the table and gets compute for it. */
 extern void pgf_get_ready(PgfStep *step);
 
-/* Sends the commands of companions that are ready, and records any failure. */
+/* Sends the commands of batch peers that are ready, and records any failure. */
 extern void pgf_send(List *steps);
 
 /* In following.c */
@@ -73,8 +73,8 @@ extern int64 pgf_backoff_delay(int64 attempts);
 extern void pgf_postpone(PgfStep *step, int64 delay_ms, const char *state,
 						 const char *detail, const char *error);
 
-/* Has the job's companions wait as long as it does, and for the same reason. */
-extern void pgf_hold_up_companions(const PgfStep *step);
+/* Has the job's batch peers wait as long as it does, and for the same reason. */
+extern void pgf_postpone_batch_peers(const PgfStep *step);
 
 extern void pgf_record_submission(const PgfStep *step, const char *remote_id);
 

@@ -61,7 +61,7 @@ typedef struct Visit
 	PgfWriters writers;
 
 	const PgfTableRead *read;
-	PgfInquiry *inquiry;
+	PgfHealthPrefetch *prefetch;
 	bool is_damaged;
 
 	/* Its object for fabric_private.record_checks(), and three members still to add. */
@@ -255,7 +255,7 @@ judge_layout(Visit *visit)
 										[PGF_DECISION_SKIPPED] = "skipped",
 										[PGF_DECISION_DAMAGED] = "damaged"};
 	PgfDecision decision =
-		pgf_check_conclude(visit->check, visit->read->error, visit->inquiry);
+		pgf_check_conclude(visit->check, visit->read->error, visit->prefetch);
 	PgfJsonWriter *json = &visit->findings;
 
 	pgf_write_text(json, "decision", words[decision.kind]);
@@ -289,7 +289,7 @@ judge_statistics(void *argument)
 	PgfTableLog *log = pgf_table_log_open(visit->table);
 	PgfRequest request = {0};
 
-	if (pgf_statistics_are_stale(log, &request) && pgf_never_maintain(log) == NULL)
+	if (pgf_statistics_are_stale(log, &request) && pgf_ineligible_reason(log) == NULL)
 		propose(visit, "statistics", &request, (Effect){-1, -1, 0, -1});
 }
 
@@ -460,8 +460,8 @@ read_logs(const PgfServer *server, Oid role, List *due)
 	return visits;
 }
 
-static PgfInquiry *
-begin_inquiry(const Visit *visits, int count)
+static PgfHealthPrefetch *
+begin_prefetch(const Visit *visits, int count)
 {
 	List *tables = NIL;
 
@@ -469,7 +469,7 @@ begin_inquiry(const Visit *visits, int count)
 		if (visit->read != NULL && !visit->read->is_missing && !visit->is_unchanged &&
 			pgf_check_asks_endpoint(visit->check))
 			tables = lappend(tables, unconstify(PgfTable *, visit->table));
-	return pgf_inquiry_begin(tables);
+	return pgf_health_prefetch_begin(tables);
 }
 
 void
@@ -477,7 +477,7 @@ pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 {
 	const char *started_at = pgf_time_argument(GetCurrentTimestamp());
 	Visit *visits = read_logs(server, role, due);
-	PgfInquiry *inquiry = begin_inquiry(visits, list_length(due));
+	PgfHealthPrefetch *prefetch = begin_prefetch(visits, list_length(due));
 	int64 turn_ends = pgf_clock_ms() + TURN_MS;
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext table_context =
@@ -492,7 +492,7 @@ pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 		const char *check;
 		bool is_late;
 
-		visit->inquiry = inquiry;
+		visit->prefetch = prefetch;
 		MemoryContextReset(table_context);
 		MemoryContextSwitchTo(table_context);
 		error = conclude(visit);

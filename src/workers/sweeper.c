@@ -30,13 +30,13 @@ int pgf_history_retention_minutes;
 static void
 sweep_source(void *source)
 {
-	const char *source_id = pgf_field(source, "source_id");
+	const char *scope_id = pgf_field(source, "scope_id");
 	bool is_first_try = !pgf_field_bool(source, "suspect");
 	Oid role;
 	PgfServer *server;
 	List *due;
 
-	pgf_store("SELECT fabric_private.note_server_options($1::bigint)", source_id);
+	pgf_store("SELECT fabric_private.note_server_options($1::bigint)", scope_id);
 	server = pgf_stored_server(source, &role);
 	pgf_check_may_act(server, source, role);
 	if (is_first_try)
@@ -52,12 +52,12 @@ sweep_source(void *source)
 	{
 		PgfListing listing = pgf_list_lakehouse(server);
 
-		pgf_record_listing(source_id, &listing);
+		pgf_record_listing(scope_id, &listing);
 	}
 
 	due = pgf_store(
 		"SELECT * FROM fabric_private.due_checks($1::bigint, $2::boolean, $3::integer)",
-		source_id, pgf_field(source, "suspect"), TABLES_A_TURN);
+		scope_id, pgf_field(source, "suspect"), TABLES_A_TURN);
 	if (due != NIL)
 		pgf_sweep(server, role, due, is_first_try);
 }
@@ -72,7 +72,7 @@ take_source(PgfRecord *source)
 	bool began = pgf_transaction_begin();
 
 	pgf_store("SELECT fabric_private.record_sweep($1::bigint, $2::boolean, $3)",
-			  pgf_field(source, "source_id"), pgf_bool_argument(error != NULL),
+			  pgf_field(source, "scope_id"), pgf_bool_argument(error != NULL),
 			  is_final ? pgf_error_text(error) : NULL);
 	pgf_wake_at_commit(PGF_RUNNER);
 	pgf_transaction_end(began);
@@ -105,8 +105,8 @@ pgf_sweeper_turn(void)
 	/* A source that a user's open transaction has locked must not stall the others. */
 	PgfRecord *next = pgf_store_one(
 		"SELECT *, fabric_private.ms_until(due_at) AS wait_ms"
-		" FROM fabric_private.pending_sweep WHERE source_id IN ("
-		" SELECT source_id FROM fabric_private.source"
+		" FROM fabric_private.pending_sweep WHERE scope_id IN ("
+		" SELECT scope_id FROM fabric_private.sweep_scope"
 		" JOIN fabric_private.lakehouse USING (lakehouse_id) FOR SHARE SKIP LOCKED)"
 		" ORDER BY due_at, suspect, swept_at NULLS FIRST LIMIT 1");
 	int64 wait_ms = next ? pgf_field_count(next, "wait_ms") : -1;

@@ -27,7 +27,7 @@ check_session(const PgfTdsSession *session)
 
 	require(session->packet_size >= 512 &&
 			session->packet_size <= PGF_TDS_MAX_PACKET_SIZE);
-	pgf_tds_build_greeting(&greeting, PGF_TDS_LOGIN, session);
+	pgf_tds_build_stub_reply(&greeting, PGF_TDS_LOGIN, session);
 	pgf_tds_parse_login_reply(greeting.data, greeting.size, &again);
 	require(again.verdict == PGF_TDS_VERDICT_ACCEPTED &&
 			again.session.packet_size == session->packet_size &&

@@ -157,7 +157,9 @@ def test_tables_load_in_any_order_beside_preloaded_workers(fabric, lakehouse, ma
             load("--data-only", f"--table={name}")
 
     # The workers take a turn, with a listing due, while nothing yet says that this is a copy.
-    cluster.run("psql", "-Xc", "UPDATE fabric_private.source SET listed_at = '-infinity'", "copy")
+    cluster.run(
+        "psql", "-Xc", "UPDATE fabric_private.sweep_scope SET listed_at = '-infinity'", "copy"
+    )
     cluster.restart()
     with cluster.connect("copy") as copy:
         idle = """SELECT count(*) FROM fabric.worker_status JOIN pg_stat_activity USING (pid)
@@ -279,7 +281,7 @@ def test_comparison_notices_what_an_update_script_could_forget(db):
         "GRANT EXECUTE ON FUNCTION fabric.cancel TO PUBLIC",
         "ALTER FUNCTION fabric.cancel CALLED ON NULL INPUT",
         "ALTER VIEW fabric.jobs RESET (security_barrier)",
-        "ALTER TABLE fabric_private.job ALTER setbacks SET DEFAULT 1",
+        "ALTER TABLE fabric_private.job ALTER retry_count SET DEFAULT 1",
         "ALTER TABLE fabric_private.job DROP CONSTRAINT job_state_check",
         "ALTER TYPE fabric_private.listed_table ADD ATTRIBUTE extra integer",
         "DROP INDEX fabric_private.job_one_at_a_time",

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.usefixtures("no_jvm")
 RELEASED_COMMIT = "72b5796"
 RECORDED = Path(__file__).parent / "released/rows-0.1.0.json"
 ENDED, RUNNING, QUEUED = 1, 2, 3
+RENAMED = {"source": "sweep_scope", "source_id": "scope_id", "setbacks": "retry_count"}
 
 
 def make_tables(lakehouse):
@@ -146,7 +147,8 @@ def old(request, fabric, lakehouse, make_cluster):
 def assert_kept(before, after):
     for table, old_rows in before.items():
         assert old_rows, f"the test leaves {table} empty"
-        found = [{column: row[column] for column in old_rows[0]} for row in after[table]]
+        new_rows = after[RENAMED.get(table, table)]
+        found = [{old: row[RENAMED.get(old, old)] for old in old_rows[0]} for row in new_rows]
         assert sorted(found, key=str) == sorted(old_rows, key=str), table
 
 

@@ -27,8 +27,8 @@ def sweep(connection: Connection) -> None:
     started = scalar(connection, "SELECT now() FROM fabric.run_due(everything => true)")
     unfinished = """
         SELECT count(*)
-        FROM fabric_private.source s
-        JOIN fabric_private.policy USING (source_id)
+        FROM fabric_private.sweep_scope s
+        JOIN fabric_private.policy USING (scope_id)
         LEFT JOIN fabric_private.watch w USING (policy_id)
         WHERE NOT coalesce(s.swept_at > %s AND (s.error IS NOT NULL OR s.failures = 0
               AND s.listed_at > s.listing_asked_at

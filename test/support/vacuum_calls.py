@@ -27,5 +27,5 @@ def accepted(db: Connection, call: str = "vacuum('t')") -> str:
 
 
 def blocked_by(db: Connection, arguments: str = "'t'") -> str | None:
-    obstacles: str | None = scalar(db, f"SELECT blocked_by FROM fabric.vacuum_summary({arguments})")
-    return obstacles
+    blockers: str | None = scalar(db, f"SELECT blocked_by FROM fabric.vacuum_summary({arguments})")
+    return blockers

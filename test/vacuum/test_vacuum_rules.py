@@ -94,7 +94,7 @@ def test_a_raised_retention_refuses_until_the_forgotten_files_have_aged(sales, f
     assert blocked_by(sales) in message
 
 
-def test_a_raised_retention_is_no_obstacle_while_the_tombstones_last(sales, folder):
+def test_a_raised_retention_is_no_blocker_while_the_tombstones_last(sales, folder):
     table = WrittenTable(folder).commit(40, add("old")).commit(10, remove("old"), add("new"))
     table.set_property(0, RETENTION, "interval 30 days")
     assert "0 files" in accepted(sales)

@@ -23,11 +23,11 @@ def age_to_leave_in(seconds):
     return 7 - seconds * 1000 / DAY_MS
 
 
-def lagging_table(folder, *exposures):
+def lagging_table(folder, *unsafe_periods):
     """A file `orphan` is long due. File N falls due, and is last needed, after so many seconds."""
-    table = WrittenTable(folder).commit(40, *(add(str(n)) for n in range(len(exposures))))
+    table = WrittenTable(folder).commit(40, *(add(str(n)) for n in range(len(unsafe_periods))))
     table.put("orphan", 20)
-    for number, (due, needed) in enumerate(exposures):
+    for number, (due, needed) in enumerate(unsafe_periods):
         dated = days_ago(age_to_leave_in(due))
         table.commit(age_to_leave_in(needed), remove(str(number), deletionTimestamp=dated))
     return table
@@ -98,7 +98,7 @@ def test_a_long_wait_is_spent_in_the_queue_and_not_in_spark(fabric, sales, folde
 @pytest.mark.parametrize("engine", ["livy", "notebook"])
 def test_spark_that_starts_late_does_not_sit_out_a_long_lag(fabric, sales, folder):
     def let_the_lag_begin(statement):
-        statement.code = re.sub(r"(exposures\W+)\d+", r"\g<1>1", statement.code)
+        statement.code = re.sub(r"(unsafe_periods\W+)\d+", r"\g<1>1", statement.code)
 
     fabric.livy.script.before_statement = let_the_lag_begin
     table = lagging_table(folder, (HOUR, 4 * HOUR))
@@ -114,20 +114,20 @@ def test_a_wait_that_no_job_can_afford_refuses(sales, folder):
 
 @pytest.mark.parametrize("engine", ["livy", "notebook", "maintenance_job"])
 @pytest.mark.parametrize(("every", "lag"), [(24 * HOUR, 3 * HOUR), (20 * MINUTE, 19 * MINUTE)])
-def test_a_slow_writer_is_no_obstacle(sales, folder, every, lag):
+def test_a_slow_writer_is_no_blocker(sales, folder, every, lag):
     starts = range(every // 6, 3 * 24 * HOUR, every)
     lagging_table(folder, *((start, start + lag) for start in starts))
     assert blocked_by(sales) is None
 
 
-def test_a_busy_tables_exposures_make_a_short_statement(fabric, sales, folder, no_jvm):
+def test_a_busy_tables_unsafe_periods_make_a_short_statement(fabric, sales, folder, no_jvm):
     lagging_table(folder, *((start, start + 10) for start in range(0, 6 * HOUR, 40)))
     job_in_state(sales, queue(sales, "vacuum('t')"), "succeeded")
     assert len(fabric.livy.sessions[0].statements[0].code) < 10_000
 
 
 @on_maintenance_job
-def test_a_maintenance_job_waits_for_a_time_without_exposure(fabric, sales, folder):
+def test_a_maintenance_job_waits_for_a_time_without_unsafe_period(fabric, sales, folder):
     lagging_table(folder, (20 * MINUTE, 20 * MINUTE + 2))
     assert accepted(sales).endswith("a retention of 7 days")
     job_id = queue(sales, "vacuum('t')")

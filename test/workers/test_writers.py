@@ -273,7 +273,7 @@ def test_policies_of_the_first_release_get_the_new_default(db):
     db.execute("CREATE EXTENSION pg_fabric VERSION '0.1.0'")
     db.execute(
         """INSERT INTO fabric_private.policy (
-               source_id, pattern, schema_part, schema_is_wild, name_part, name_is_wild,
+               scope_id, pattern, schema_part, schema_is_wild, name_part, name_is_wild,
                check_every, optimize, vacuum, vacuum_every, statistics, time_zone, cooldown,
                quiet_for)
            SELECT 1, quiet, '*', true, '*', true, '1 h', true, false, '7 d', false, 'UTC', '1 h',

@@ -21,7 +21,7 @@ typedef struct Lookup
 static void
 look_in_onelake(void *argument)
 {
-	static const PgfSource onelake = PGF_SOURCE_DELTA_LOG;
+	static const PgfHealthSource onelake = PGF_SOURCE_DELTA_LOG;
 	Lookup *lookup = argument;
 
 	lookup->table = pgf_resolve_table(lookup->text, &onelake);

@@ -35,7 +35,8 @@ means(const char *option, const char *id, const char *name)
 {
 	const char *guid = pgf_guid(option);
 
-	return guid ? strcmp(guid, id) == 0 : strcmp(pgf_fold(option), pgf_fold(name)) == 0;
+	return guid ? strcmp(guid, id) == 0
+				: strcmp(pgf_fold_name(option), pgf_fold_name(name)) == 0;
 }
 
 /* A server that already leads to the lakehouse, or NULL. */
@@ -117,7 +118,7 @@ attach(const Workspace *workspace, const PgfJson *item, const char *prefix,
 		pgf_unexpected_answer(workspace->model, "list lakehouses", false);
 
 	existing = existing_server(workspace, id, lakehouse);
-	name = psprintf("%s%s", prefix, pgf_fold(lakehouse));
+	name = psprintf("%s%s", prefix, pgf_fold_name(lakehouse));
 	name[pg_mbcliplen(name, (int) strlen(name), NAMEDATALEN - 1)] = '\0';
 	if (existing == NULL && OidIsValid(get_foreign_server_oid(name, true)))
 		ereport(

@@ -34,14 +34,14 @@ typedef struct Doctor
 	PgfServer *server;
 	List *endpoint_tables;
 
-	/* The current step's subject, and what it found if it passed. */
+	/* The current step's target, and what it found if it passed. */
 	PgfHttpRequest *probe;
 	PgfAudience audience;
 	const char *finding;
 } Doctor;
 
 /* NULL if a step passed; else why those that need it cannot be tried. */
-typedef const char *Obstacle;
+typedef const char *Blocker;
 
 enum
 {
@@ -56,13 +56,13 @@ static const char *const token_names[PGF_AUDIENCE_COUNT] = {"API", "SQL", "OneLa
 
 PG_FUNCTION_INFO_V1(pgf_sql_doctor);
 
-static Obstacle
-either(Obstacle first, Obstacle second)
+static Blocker
+either(Blocker first, Blocker second)
 {
 	return first ? first : second;
 }
 
-static Obstacle
+static Blocker
 report(Doctor *doctor, const char *step, Verdict verdict, const char *detail,
 	   const char *fix)
 {
@@ -80,13 +80,13 @@ report(Doctor *doctor, const char *step, Verdict verdict, const char *detail,
 	return verdict == NOT_TRIED ? detail : NULL;
 }
 
-static Obstacle
-attempt(Doctor *doctor, const char *step, Obstacle obstacle, void (*try)(void *))
+static Blocker
+attempt(Doctor *doctor, const char *step, Blocker blocker, void (*try)(void *))
 {
 	const ErrorData *error;
 
-	if (obstacle != NULL)
-		return report(doctor, step, NOT_TRIED, obstacle, NULL);
+	if (blocker != NULL)
+		return report(doctor, step, NOT_TRIED, blocker, NULL);
 	if ((error = pgf_try(try, doctor)) == NULL)
 		return report(doctor, step, PASSED, doctor->finding, NULL);
 	return report(doctor, step, FAILED,
@@ -101,7 +101,7 @@ try_mapping(void *argument)
 	Doctor *doctor = argument;
 
 	doctor->server = pgf_server_load(doctor->server_oid, GetUserId());
-	pgf_server_start_afresh(doctor->server);
+	pgf_server_reset_caches(doctor->server);
 	doctor->finding =
 		psprintf("role \"%s\" signs in with %s", GetUserNameFromId(GetUserId(), false),
 				 pgf_identity_name(doctor->server));
@@ -168,7 +168,7 @@ try_tls(void *argument)
 }
 
 static void
-check_hosts(Doctor *doctor, Obstacle mapping, Obstacle *hosts)
+check_hosts(Doctor *doctor, Blocker mapping, Blocker *hosts)
 {
 	bool calls_entra = mapping == NULL && pgf_identity_calls_entra(doctor->server);
 	int first = calls_entra ? ENTRA_HOST : API_HOST;
@@ -176,9 +176,9 @@ check_hosts(Doctor *doctor, Obstacle mapping, Obstacle *hosts)
 
 	for (int i = 0; i < HOST_COUNT; i++)
 	{
-		Obstacle unused = i < first ? "this identity gets its tokens elsewhere" : NULL;
-		Obstacle name;
-		Obstacle tls;
+		Blocker unused = i < first ? "this identity gets its tokens elsewhere" : NULL;
+		Blocker name;
+		Blocker tls;
 
 		doctor->probe = probes ? &probes[i] : NULL;
 		name = attempt(doctor, psprintf("%s name resolution", host_names[i]),
@@ -254,14 +254,14 @@ try_onelake(void *argument)
 static void
 check_lakehouse(Doctor *doctor)
 {
-	Obstacle mapping = attempt(doctor, "user mapping", NULL, try_mapping);
+	Blocker mapping = attempt(doctor, "user mapping", NULL, try_mapping);
 	bool needs_sql =
 		mapping || doctor->server->health_source == PGF_SOURCE_SQL_ENDPOINT;
-	Obstacle no_sql = needs_sql ? NULL : "the server's health_source is delta_log";
-	Obstacle hosts[HOST_COUNT];
-	Obstacle tokens[PGF_AUDIENCE_COUNT];
-	Obstacle workspace;
-	Obstacle login;
+	Blocker no_sql = needs_sql ? NULL : "the server's health_source is delta_log";
+	Blocker hosts[HOST_COUNT];
+	Blocker tokens[PGF_AUDIENCE_COUNT];
+	Blocker workspace;
+	Blocker login;
 
 	check_hosts(doctor, mapping, hosts);
 	for (int i = 0; i < PGF_AUDIENCE_COUNT; i++)

@@ -88,26 +88,26 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 {
 	const PgfServer *server = listing->server;
 	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
-	const char *source_id;
+	const char *scope_id;
 
-	source_id =
-		pgf_field(pgf_store_one("INSERT INTO fabric_private.source"
+	scope_id =
+		pgf_field(pgf_store_one("INSERT INTO fabric_private.sweep_scope"
 								" (server_name, role_name, workspace_id, lakehouse_id)"
 								" VALUES ($1, $2, $3::uuid, $4::uuid)"
 								" ON CONFLICT (server_name, role_name, lakehouse_id)"
-								" DO UPDATE SET retry_at = NULL RETURNING source_id",
+								" DO UPDATE SET retry_at = NULL RETURNING scope_id",
 								server->name, GetUserNameFromId(GetUserId(), false),
 								lakehouse->workspace_id, lakehouse->id),
-				  "source_id");
+				  "scope_id");
 
 	pgf_store("SELECT fabric_private.store_policy($1::bigint, $2::jsonb || "
 			  "jsonb_build_object("
 			  "'pattern', $3, 'schema_part', $4, 'schema_is_wild', $5,"
 			  " 'name_part', $6, 'name_is_wild', $7))",
-			  source_id, fields, pgf_pattern_text(server->name, pattern),
+			  scope_id, fields, pgf_pattern_text(server->name, pattern),
 			  pattern->schema.text, pgf_bool_argument(pattern->schema.is_wild),
 			  pattern->name.text, pgf_bool_argument(pattern->name.is_wild));
-	pgf_record_listing(source_id, listing);
+	pgf_record_listing(scope_id, listing);
 }
 
 /* The policies on the servers that the current user may see. */
@@ -115,7 +115,7 @@ static List *
 visible_policies(void)
 {
 	List *policies = pgf_store("SELECT pattern, server_name FROM fabric_private.policy"
-							   " JOIN fabric_private.source USING (source_id)");
+							   " JOIN fabric_private.sweep_scope USING (scope_id)");
 	ListCell *cell;
 
 	foreach (cell, policies)

@@ -21,15 +21,15 @@ PG_FUNCTION_INFO_V1(pgf_sql_tables);
 #define HEALTH_COLUMNS 14
 
 /* The second argument, or NULL if it is null.  "place" is the first. */
-static const PgfSource *
+static const PgfHealthSource *
 source_argument(FunctionCallInfo fcinfo, const char *place)
 {
 	const char *name = pgf_optional_text(fcinfo, 1);
-	PgfSource *source;
+	PgfHealthSource *source;
 
 	if (name == NULL)
 		return NULL;
-	source = palloc(sizeof(PgfSource));
+	source = palloc(sizeof(PgfHealthSource));
 	*source = pgf_parse_choice("source", name, pgf_source_names);
 	if (*source == PGF_SOURCE_SQL_ENDPOINT && place && pgf_is_folder_name(place))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -92,7 +92,7 @@ Datum
 pgf_sql_table_health(PG_FUNCTION_ARGS)
 {
 	const char *name = pgf_required_text(fcinfo, 0, "table_name");
-	const PgfSource *source = source_argument(fcinfo, name);
+	const PgfHealthSource *source = source_argument(fcinfo, name);
 	const PgfTable *table = pgf_resolve_table(name, source);
 	PgfHealth health = pgf_table_health(table, source);
 	PgfRows *rows = pgf_rows_begin(fcinfo);
@@ -106,7 +106,7 @@ Datum
 pgf_sql_lakehouse_health(PG_FUNCTION_ARGS)
 {
 	const char *place = pgf_optional_text(fcinfo, 0);
-	const PgfSource *source = source_argument(fcinfo, place);
+	const PgfHealthSource *source = source_argument(fcinfo, place);
 	const PgfServer *server = server_argument(place);
 	List *tables = pgf_lakehouse_health(server, place, source);
 	PgfRows *rows = pgf_rows_begin(fcinfo);
@@ -230,9 +230,10 @@ pgf_sql_tables(PG_FUNCTION_ARGS)
 {
 	const char *place = pgf_optional_text(fcinfo, 0);
 	const PgfServer *server = server_argument(place);
-	List *tables = server ? pgf_survey(pgf_onelake_list(server),
-									   describe_lakehouse_table, sizeof(Description))
-						  : pgf_survey_folder(place, describe_log, sizeof(Description));
+	List *tables =
+		server ? pgf_read_listed_tables(pgf_onelake_list(server),
+										describe_lakehouse_table, sizeof(Description))
+			   : pgf_read_folder_tables(place, describe_log, sizeof(Description));
 	List *synced = NIL;
 	bool sync_is_known = find_synced(server, &synced);
 	PgfRows *rows = pgf_rows_begin(fcinfo);

@@ -13,7 +13,7 @@
 #include "fabric/rest/rest.h"
 #include "pg/text.h"
 #include "planner/decision.h"
-#include "planner/subject.h"
+#include "planner/target.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_maybe_optimize);
 PG_FUNCTION_INFO_V1(pgf_sql_optimize);
@@ -121,16 +121,16 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 }
 
 static const char *
-expected_effect(const PgfSubject *subject, const PgfRemedyOptions *options,
+expected_effect(const PgfTarget *target, const PgfRemedyOptions *options,
 				PgfRewriteMode mode)
 {
-	int64 files = subject->layout->totals.files;
-	PgfRewritePlan plan = pgf_plan(subject->table, subject->layout, options, mode);
+	int64 files = target->layout->totals.files;
+	PgfRewritePlan plan = pgf_plan(target->table, target->layout, options, mode);
 	const char *effect;
 
 	if (plan.filter != NULL && plan.scope.files == 0)
 		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
-				errmsg("no partition of table \"%s\" matches", subject->table->label),
+				errmsg("no partition of table \"%s\" matches", target->table->label),
 				errhint("fabric.partition_health() lists its partitions."));
 	if (plan.rewrite.input.files == 0)
 		return "no change expected";
@@ -146,31 +146,30 @@ expected_effect(const PgfSubject *subject, const PgfRemedyOptions *options,
 static Datum
 queue(FunctionCallInfo fcinfo, const PgfAction *action, PgfRemedyOptions options)
 {
-	PgfSubject subject = pgf_subject(pgf_table_to_act_on(fcinfo), &options, false);
+	PgfTarget target = pgf_target(pgf_table_to_act_on(fcinfo), &options, false);
 	const char *effect;
 
-	if (action != &pgf_checkpoint_action && pgf_check_rewrite(&subject))
-		pgf_warn_of_dataflow(subject.table);
+	if (action != &pgf_checkpoint_action && pgf_check_rewrite(&target))
+		pgf_warn_of_dataflow(target.table);
 
-	if (subject.layout == NULL)
-		effect = psprintf("the log cannot be read: %s", subject.log_error->message);
+	if (target.layout == NULL)
+		effect = psprintf("the log cannot be read: %s", target.log_error->message);
 	else if (action == &pgf_checkpoint_action)
-		effect =
-			psprintf("%s without a checkpoint",
-					 pgf_counted(subject.layout->version - subject.checkpoint_version,
-								 "commit"));
+		effect = psprintf(
+			"%s without a checkpoint",
+			pgf_counted(target.layout->version - target.checkpoint_version, "commit"));
 	else
 		effect =
-			expected_effect(&subject, &options,
+			expected_effect(&target, &options,
 							action == &pgf_purge_action ? PGF_REWRITE_PURGE
 														: pgf_optimize_mode(&options));
-	if (subject.layout != NULL)
+	if (target.layout != NULL)
 	{
-		options.table_id = pgf_readable(subject.layout->metadata.id);
-		pgf_layout_free(subject.layout);
+		options.table_id = pgf_readable(target.layout->metadata.id);
+		pgf_layout_free(target.layout);
 	}
 	return pgf_return_queued(fcinfo,
-							 (PgfRequest){.table = subject.table,
+							 (PgfRequest){.table = target.table,
 										  .action = action,
 										  .options = pgf_options_write(&options),
 										  .reason = psprintf("requested; %s", effect)});

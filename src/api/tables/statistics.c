@@ -230,7 +230,7 @@ queue(FunctionCallInfo fcinfo, const PgfAction *action, const char *options,
 {
 	const PgfTable *table = pgf_table_to_act_on(fcinfo);
 
-	pgf_refuse_maintenance(table, pgf_never_maintain(pgf_table_log_open(table)));
+	pgf_refuse_maintenance(table, pgf_ineligible_reason(pgf_table_log_open(table)));
 	return pgf_return_queued(fcinfo, (PgfRequest){table, action, options, reason});
 }
 

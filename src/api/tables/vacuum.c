@@ -174,8 +174,8 @@ pgf_sql_vacuum_dry_run(PG_FUNCTION_ARGS)
 	if (damage != NIL)
 		ereport(WARNING,
 				errmsg("table \"%s\" cannot be vacuumed: %s", vacuum->table->label,
-					   ((const PgfObstacle *) linitial(damage))->cause),
-				errhint("%s", ((const PgfObstacle *) linitial(damage))->hint));
+					   ((const PgfBlocker *) linitial(damage))->cause),
+				errhint("%s", ((const PgfBlocker *) linitial(damage))->hint));
 	for (size_t i = 0; i < files->count; i++)
 	{
 		const PgfVacuumFile *file = (const PgfVacuumFile *) files->items + i;
@@ -194,14 +194,14 @@ pgf_sql_vacuum_dry_run(PG_FUNCTION_ARGS)
 static const char *
 blocked_by(PgfVacuum *vacuum)
 {
-	const char *text = pgf_never_maintain(vacuum->log);
+	const char *text = pgf_ineligible_reason(vacuum->log);
 	ListCell *cell;
 
 	if (text != NULL)
 		return text;
-	foreach (cell, pgf_vacuum_obstacles(vacuum, GetUserId()))
+	foreach (cell, pgf_vacuum_blockers(vacuum, GetUserId()))
 	{
-		const char *cause = ((const PgfObstacle *) lfirst(cell))->cause;
+		const char *cause = ((const PgfBlocker *) lfirst(cell))->cause;
 
 		text = text ? psprintf("%s; %s", text, cause) : cause;
 	}
@@ -212,7 +212,7 @@ Datum
 pgf_sql_vacuum_summary(PG_FUNCTION_ARGS)
 {
 	PgfVacuum *vacuum = preview(fcinfo, true);
-	const char *obstacles = blocked_by(vacuum);
+	const char *blockers = blocked_by(vacuum);
 	Interval retention = {.day = (int32) (vacuum->retention_ms / PGF_DAY_MS),
 						  .time = vacuum->retention_ms % PGF_DAY_MS * 1000};
 	PgfRows *rows = pgf_rows_begin(fcinfo);
@@ -223,7 +223,7 @@ pgf_sql_vacuum_summary(PG_FUNCTION_ARGS)
 	pgf_put_datum(rows, IntervalPGetDatum(&retention));
 	pgf_put_epoch_ms(rows, vacuum->survey->plan.cutoff_ms);
 	pgf_put_count(rows, pgf_vacuum_oldest_readable(vacuum->survey));
-	pgf_put_text(rows, obstacles);
+	pgf_put_text(rows, blockers);
 	return (Datum) 0;
 }
 

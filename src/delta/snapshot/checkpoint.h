@@ -16,7 +16,7 @@ extern bool pgf_checkpoint_read_state(const PgfParquetFile *file, PgfTableState 
 typedef struct PgfCheckpointSlice
 {
 	const PgfParquetFile *file;
-	const PgfParquetGroup *group;
+	const PgfParquetRowGroup *group;
 	int64_t start;
 	int64_t end;
 	bool removes;

@@ -135,7 +135,7 @@ read_actions(PgfCheckpointRow *row, const PgfParquetFile *file, int64_t rows, in
 
 static bool
 read_group(PgfCheckpointRow *row, const PgfParquetFile *file,
-		   const PgfParquetGroup *group, PgfTableState *state)
+		   const PgfParquetRowGroup *group, PgfTableState *state)
 {
 	const PgfParquetField *fields[COLUMN_COUNT] = {0};
 

@@ -352,7 +352,7 @@ carry_out(PgfSurveyState *state, PgfReadError *error)
 	if ((listing.yields_files || plan->proof) &&
 		!storage->list(storage, "", true, visit_entry, &listing, error))
 		return false;
-	return pgf_survey_exposures(state, error);
+	return pgf_survey_unsafe_periods(state, error);
 }
 
 static PgfSurveyState
@@ -390,7 +390,7 @@ pgf_vacuum_close(void *survey)
 	if (!state)
 		return;
 	pgf_array_free(&state->public.files);
-	pgf_array_free(&state->public.exposures);
+	pgf_array_free(&state->public.unsafe_periods);
 	pgf_array_free(&state->paths);
 	pgf_array_free(&state->pasts);
 	pgf_arena_free(&state->names);

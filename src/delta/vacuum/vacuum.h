@@ -60,12 +60,12 @@ typedef struct PgfStoredTotal
  * the window still needs.  Every writer causes some: it dates a removal, or writes a
  * change file, before it commits.  Neither end is before the plan's "now".
  */
-typedef struct PgfExposure
+typedef struct PgfUnsafePeriod
 {
 	int64_t since_ms;
 	int64_t until_ms; /* inclusive */
 	bool to_lite;	  /* LITE could take it too, though that goes by commits */
-} PgfExposure;
+} PgfUnsafePeriod;
 
 typedef struct PgfVacuumSurvey
 {
@@ -74,10 +74,10 @@ typedef struct PgfVacuumSurvey
 	bool lite_impossible; /* so the files are those of a full vacuum */
 
 	/* With a proof. */
-	PgfStoredTotal stored;	/* up to the last cutoff, where listings have sizes */
-	bool takes_files;		/* some file is at risk */
-	PgfArray exposures;		/* of PgfExposure, in order of their beginning */
-	const char *misspelled; /* a needed file that Spark would not recognise, or NULL */
+	PgfStoredTotal stored;	 /* up to the last cutoff, where listings have sizes */
+	bool takes_files;		 /* some file is at risk */
+	PgfArray unsafe_periods; /* of PgfUnsafePeriod, in order of their beginning */
+	const char *misspelled;	 /* a needed file that Spark would not recognise, or NULL */
 	const char *escaping; /* a path outside the data that LITE would delete, or NULL */
 	const char *nested_log; /* of another table, whose data Spark would take; or NULL */
 	bool has_absolute_paths; /* or any that lead out of the folder */

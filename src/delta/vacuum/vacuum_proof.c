@@ -132,10 +132,10 @@ pgf_vacuum_missing(PgfVacuumSurvey *survey, int64_t held, PgfKeySet *missing,
 }
 
 static int
-compare_exposures(const void *a, const void *b)
+compare_unsafe_periods(const void *a, const void *b)
 {
-	int64_t left = ((const PgfExposure *) a)->since_ms;
-	int64_t right = ((const PgfExposure *) b)->since_ms;
+	int64_t left = ((const PgfUnsafePeriod *) a)->since_ms;
+	int64_t right = ((const PgfUnsafePeriod *) b)->since_ms;
 
 	return (left > right) - (left < right);
 }
@@ -153,29 +153,30 @@ reached_at(const PgfVacuumPlan *plan, int64_t time_ms)
 }
 
 bool
-pgf_survey_exposures(PgfSurveyState *state, PgfReadError *error)
+pgf_survey_unsafe_periods(PgfSurveyState *state, PgfReadError *error)
 {
 	const PgfVacuumPlan *plan = &state->public.plan;
 	const PgfPathPast *pasts = state->pasts.items;
-	PgfArray *exposures = &state->public.exposures;
+	PgfArray *unsafe_periods = &state->public.unsafe_periods;
 
 	for (size_t i = 0; i < state->pasts.count; i++)
 	{
 		int64_t needed_ms = state->commit_times[pasts[i].last_commit];
-		PgfExposure *exposure;
+		PgfUnsafePeriod *unsafe_period;
 
 		if (pasts[i].due_ms > needed_ms || needed_ms < plan->cutoff_ms)
 			continue;
-		exposure = pgf_array_extend(exposures, 1, sizeof(PgfExposure), error);
-		if (!exposure)
+		unsafe_period =
+			pgf_array_extend(unsafe_periods, 1, sizeof(PgfUnsafePeriod), error);
+		if (!unsafe_period)
 			return false;
-		*exposure = (PgfExposure){reached_at(plan, pasts[i].due_ms),
-								  reached_at(plan, needed_ms),
-								  pasts[i].first_commit != pasts[i].last_commit};
+		*unsafe_period = (PgfUnsafePeriod){
+			reached_at(plan, pasts[i].due_ms), reached_at(plan, needed_ms),
+			pasts[i].first_commit != pasts[i].last_commit};
 	}
-	if (exposures->count > 0)
-		qsort(exposures->items, exposures->count, sizeof(PgfExposure),
-			  compare_exposures);
+	if (unsafe_periods->count > 0)
+		qsort(unsafe_periods->items, unsafe_periods->count, sizeof(PgfUnsafePeriod),
+			  compare_unsafe_periods);
 	return true;
 }
 

@@ -106,8 +106,8 @@ extern bool pgf_survey_missing_pasts(PgfSurveyState *state, int64_t held,
 extern int64_t pgf_past_needed_until(const PgfSurveyState *state,
 									 const PgfPathPast *past);
 
-/* Fills in the exposures, once each path is known to fall due or not. */
-extern bool pgf_survey_exposures(PgfSurveyState *state, PgfReadError *error);
+/* Fills in the unsafe periods, once each path is known to fall due or not. */
+extern bool pgf_survey_unsafe_periods(PgfSurveyState *state, PgfReadError *error);
 
 static inline PgfPathPast *
 pgf_path_past(const PgfSurveyState *state, const PgfKnownPath *known)

@@ -30,7 +30,7 @@ const PgfAudienceInfo pgf_audiences[] = {
 /* The function that gets a token for each authentication method. */
 static const struct
 {
-	PgfIdentity *get;
+	PgfAuthMethod *get;
 	const char *source; /* who answers, for errors */
 	const char *check;	/* what to check if the answer has no token */
 } identities[] = {

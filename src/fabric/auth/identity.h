@@ -2,7 +2,7 @@
  * identity.h
  *	  The authentication methods: one function for each way to get a token.
  *
- * entra.c calls the PgfIdentity that matches the user mapping, and caches the token.
+ * entra.c calls the PgfAuthMethod that matches the user mapping, and caches the token.
  * Other code should call pgf_token().
  *
  * Results are palloc'd.  Every method can be cancelled and can throw, and no error
@@ -24,13 +24,13 @@ typedef struct PgfGrant
 	int64 lifetime_s;
 } PgfGrant;
 
-typedef PgfGrant PgfIdentity(const PgfServer *server, PgfAudience audience);
+typedef PgfGrant PgfAuthMethod(const PgfServer *server, PgfAudience audience);
 
-extern PgfIdentity pgf_given_token;
-extern PgfIdentity pgf_application_token; /* by secret, certificate or federation */
-extern PgfIdentity pgf_environment_token;
-extern PgfIdentity pgf_managed_identity_token;
-extern PgfIdentity pgf_azure_cli_token;
+extern PgfAuthMethod pgf_given_token;
+extern PgfAuthMethod pgf_application_token; /* by secret, certificate or federation */
+extern PgfAuthMethod pgf_environment_token;
+extern PgfAuthMethod pgf_managed_identity_token;
+extern PgfAuthMethod pgf_azure_cli_token;
 
 /* Seconds from now until a time in seconds since 1970; 0 if that has passed. */
 extern int64 pgf_seconds_until(int64 epoch_s);

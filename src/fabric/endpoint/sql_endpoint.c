@@ -161,7 +161,7 @@ health_batch(const PgfTable *table)
 }
 
 PgfSqlStream *
-pgf_endpoint_ask_ahead(const PgfTable *table)
+pgf_endpoint_prefetch_health(const PgfTable *table)
 {
 	return pgf_sql_send(table->server, health_batch(table));
 }

@@ -4,7 +4,7 @@
  *
  * The endpoint is the read-only T-SQL service that Fabric gives each lakehouse.  Call
  * pgf_endpoint_health() for one table.  To overlap several queries, first call
- * pgf_endpoint_ask_ahead() for each table.
+ * pgf_endpoint_prefetch_health() for each table.
  *
  * Results are palloc'd.  The calls can be cancelled, can throw, and need no
  * transaction.
@@ -35,7 +35,7 @@ typedef struct PgfEndpointHealth
 } PgfEndpointHealth;
 
 /* Sends a table's health query without waiting.  Returns NULL if it was not sent. */
-extern PgfSqlStream *pgf_endpoint_ask_ahead(const PgfTable *table);
+extern PgfSqlStream *pgf_endpoint_prefetch_health(const PgfTable *table);
 
 /*
  * Reads the answer to the query "asked", or runs the query now if "asked" is NULL.

@@ -74,7 +74,7 @@ pgf_sql_raise(const PgfServer *server, const char *task, const PgfTdsError *reje
 			denied ? errhint("Grant the user mapping's identity VIEW DEFINITION on the "
 							 "SQL endpoint, or a role in the workspace.")
 				   : errhint("Check the lakehouse's SQL endpoint in Fabric.%s",
-							 pgf_way_around_endpoint(server)));
+							 pgf_delta_log_hint(server)));
 }
 
 /* How to report a failure.  The endpoint's name is appended to the message. */
@@ -115,7 +115,7 @@ diagnose(const PgfServer *server, const PgfTdsError *error, bool logged_in)
 				PGF_ERRCODE_UNREACHABLE, "could not connect to",
 				psprintf("Allow this host to reach that port, also on the hosts to "
 						 "which Fabric redirects, or set the server's proxy option.%s",
-						 pgf_way_around_endpoint(server))};
+						 pgf_delta_log_hint(server))};
 		case PGF_TDS_UNTRUSTED:
 			return (Diagnosis){
 				ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION,

@@ -222,7 +222,7 @@ pgf_sql_address_is_given(const PgfServer *server)
 }
 
 const char *
-pgf_way_around_endpoint(const PgfServer *server)
+pgf_delta_log_hint(const PgfServer *server)
 {
 	if (server->is_for_foreign_tables)
 		return "";
@@ -251,7 +251,7 @@ pgf_sql_address(const PgfServer *server)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("lakehouse \"%s\" has no SQL endpoint yet", address.database),
 				errhint("Wait until Fabric has provisioned it.%s",
-						pgf_way_around_endpoint(server)));
+						pgf_delta_log_hint(server)));
 	}
 	return address;
 }

@@ -45,7 +45,7 @@ extern PgfSqlAddress pgf_sql_address(const PgfServer *server);
 extern bool pgf_sql_address_is_given(const PgfServer *server);
 
 /* A static sentence to end a hint with, after a space; empty if there is no way. */
-extern const char *pgf_way_around_endpoint(const PgfServer *server);
+extern const char *pgf_delta_log_hint(const PgfServer *server);
 
 /*
  * The id of the item that "wanted", a display name or a GUID, means in the listing at a

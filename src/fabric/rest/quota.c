@@ -113,7 +113,7 @@ room_at(const Quota *quota, double limit)
 }
 
 int64
-pgf_quota_asked_pause(const PgfServer *server)
+pgf_quota_retry_after(const PgfServer *server)
 {
 	int64 until = Max(quota_of(server)->quiet_until, *capacity_full_until(server));
 	int64 pause = until - pgf_clock_ms();
@@ -124,7 +124,7 @@ pgf_quota_asked_pause(const PgfServer *server)
 int64
 pgf_quota_pause(const PgfServer *server)
 {
-	int64 asked = pgf_quota_asked_pause(server);
+	int64 asked = pgf_quota_retry_after(server);
 	int64 room = room_at(quota_of(server), server->calls_per_minute * USABLE_SHARE);
 	int64 pause = room - pgf_clock_ms();
 
@@ -132,7 +132,7 @@ pgf_quota_pause(const PgfServer *server)
 }
 
 double
-pgf_quota_strain(const PgfServer *server)
+pgf_quota_pressure(const PgfServer *server)
 {
 	const Quota *quota = quota_of(server);
 	double share = 0;

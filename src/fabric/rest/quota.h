@@ -20,9 +20,9 @@ extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *requ
 extern int64 pgf_quota_pause(const PgfServer *server);
 
 /* Like pgf_quota_pause(), but counts only a pause that Fabric asked for. */
-extern int64 pgf_quota_asked_pause(const PgfServer *server);
+extern int64 pgf_quota_retry_after(const PgfServer *server);
 
 /* 0 while the quota is ample, rising to 1 as it runs out.  For spacing polls out. */
-extern double pgf_quota_strain(const PgfServer *server);
+extern double pgf_quota_pressure(const PgfServer *server);
 
 #endif

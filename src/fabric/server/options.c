@@ -154,7 +154,7 @@ read_exactly(const char *name, char *value, void *field)
 static void
 read_source(const char *name, char *value, void *field)
 {
-	*(PgfSource *) field = pgf_parse_choice(name, value, pgf_source_names);
+	*(PgfHealthSource *) field = pgf_parse_choice(name, value, pgf_source_names);
 }
 
 static void

@@ -199,7 +199,7 @@ pgf_cache_entry(PgfCache *cache, const PgfServer *server)
 
 /* Changes the fingerprint, so the caches react as if an option had changed. */
 void
-pgf_server_start_afresh(PgfServer *server)
+pgf_server_reset_caches(PgfServer *server)
 {
 	static uint64 fresh_starts;
 

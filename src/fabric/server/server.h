@@ -16,13 +16,13 @@
 #include "net/http/http.h"
 #include "pg/compat.h"
 
-typedef enum PgfSource
+typedef enum PgfHealthSource
 {
 	PGF_SOURCE_SQL_ENDPOINT,
 	PGF_SOURCE_DELTA_LOG
-} PgfSource;
+} PgfHealthSource;
 
-/* The spelling of each PgfSource, ending with NULL. */
+/* The spelling of each PgfHealthSource, ending with NULL. */
 extern const char *const pgf_source_names[];
 
 typedef enum PgfAuth
@@ -52,7 +52,7 @@ typedef struct PgfServer
 	 */
 	const struct PgfLakehouse *other_lakehouse;
 
-	PgfSource health_source;
+	PgfHealthSource health_source;
 	const char *engine;
 	List *spark_settings; /* see spark_settings.h */
 	const char *notebook; /* as typed */
@@ -115,7 +115,7 @@ typedef struct PgfCache
 extern void *pgf_cache_entry(PgfCache *cache, const PgfServer *server);
 
 /* Makes calls through this PgfServer discard whatever was cached before. */
-extern void pgf_server_start_afresh(PgfServer *server);
+extern void pgf_server_reset_caches(PgfServer *server);
 
 /* Returns a static description of the credential, to follow "signs in with". */
 extern const char *pgf_identity_name(const PgfServer *server);

@@ -66,7 +66,7 @@ send_answer(StubServer *stub, int socket, uint8_t request_type)
 	PgfTdsMessage *answer = &stub->answer;
 	uint8_t header[PGF_TDS_HEADER_SIZE];
 
-	pgf_tds_build_greeting(answer, request_type, stub->session);
+	pgf_tds_build_stub_reply(answer, request_type, stub->session);
 
 	/* Send a session id, or FreeTDS would run a query to learn it. */
 	pgf_tds_write_header(header, (PgfTdsHeader){.type = PGF_TDS_REPLY,

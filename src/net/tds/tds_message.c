@@ -414,8 +414,8 @@ put_acceptance(PgfTdsMessage *message, const PgfTdsSession *session)
 }
 
 void
-pgf_tds_build_greeting(PgfTdsMessage *message, uint8_t request_type,
-					   const PgfTdsSession *session)
+pgf_tds_build_stub_reply(PgfTdsMessage *message, uint8_t request_type,
+						 const PgfTdsSession *session)
 {
 	const PreloginOption options[] = {
 		{OPTION_VERSION, (const uint8_t[6]){12}, 6},

@@ -111,8 +111,8 @@ extern void pgf_tds_build_login(PgfTdsMessage *message,
 extern void pgf_tds_build_token(PgfTdsMessage *message, const char *token);
 
 /* Builds the stub server's answer to one of FreeTDS's login messages. */
-extern void pgf_tds_build_greeting(PgfTdsMessage *message, uint8_t request_type,
-								   const PgfTdsSession *session);
+extern void pgf_tds_build_stub_reply(PgfTdsMessage *message, uint8_t request_type,
+									 const PgfTdsSession *session);
 
 extern bool pgf_tds_parse_prelogin_reply(const uint8_t *data, size_t size,
 										 PgfTdsPreloginReply *reply);

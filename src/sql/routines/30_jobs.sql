@@ -1,5 +1,5 @@
 
-CREATE FUNCTION fabric_private.lane(
+CREATE FUNCTION fabric_private.serial_queue(
     engine text, lakehouse_id uuid, server_name text, role_name text) RETURNS text[]
     LANGUAGE sql IMMUTABLE
     RETURN CASE engine WHEN 'maintenance_job' THEN ARRAY[lakehouse_id::text]
@@ -7,14 +7,14 @@ CREATE FUNCTION fabric_private.lane(
 
 CREATE VIEW fabric_private.live_job AS
 SELECT j.*, t.lakehouse_id,
-       fabric_private.lane(j.engine, t.lakehouse_id, j.server_name, j.role_name),
+       fabric_private.serial_queue(j.engine, t.lakehouse_id, j.server_name, j.role_name),
        EXISTS (SELECT FROM fabric_private.effective_pause p
                WHERE coalesce(p.server_name = j.server_name, true)) AS is_paused
 FROM fabric_private.job j
 JOIN fabric_private.lake_table t USING (table_id)
 WHERE j.finished_at IS NULL;
 
--- The jobs that occupy their lane.  An unknown one does if it may be in the others' way.
+-- The jobs that occupy their serial queue.  An unknown one does if it may be in the others' way.
 CREATE VIEW fabric_private.active_job AS
 SELECT *
 FROM fabric_private.live_job
@@ -60,7 +60,7 @@ BEGIN
 END
 $$;
 
--- Starts the next job or batch of each free lane.  One that a user has locked is passed over.
+-- Starts the next job or batch of each free serial queue.  One that a user has locked is passed over.
 CREATE FUNCTION fabric_private.claim_jobs() RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
@@ -76,13 +76,13 @@ BEGIN ATOMIC
         SELECT DISTINCT ON (table_id) *
         FROM fabric_private.live_job
         ORDER BY table_id, state = 'queued', job_id
-    ), free_lane AS (
+    ), free_queue AS (
         SELECT array_agg(job_id) AS job_ids
         FROM first_of_table
         WHERE state = 'queued' AND next_step_at <= clock_timestamp() AND NOT is_paused
-          AND lane NOT IN (SELECT lane FROM fabric_private.active_job)
+          AND serial_queue NOT IN (SELECT serial_queue FROM fabric_private.active_job)
           AND lakehouse_id NOT IN (TABLE fabric_private.deferred_lakehouse)
-        GROUP BY lane
+        GROUP BY serial_queue
     )
     UPDATE fabric_private.job
     SET state = 'submitting', checked = false,
@@ -94,7 +94,7 @@ BEGIN ATOMIC
                 WHERE j.job_id = ANY (job_ids) AND j.state = 'queued'
                 ORDER BY j.job_id LIMIT 1
                 FOR NO KEY UPDATE OF j SKIP LOCKED FOR SHARE OF t SKIP LOCKED)
-        FROM free_lane);
+        FROM free_queue);
 
     UPDATE fabric_private.job
     SET state = 'submitting', checked = false, next_step_at = joining.next_step_at,
@@ -114,33 +114,33 @@ BEGIN ATOMIC
     WHERE job.job_id = joining.job_id;
 END;
 
--- Equal for companions, and for no other jobs.
-CREATE FUNCTION fabric_private.company(j fabric_private.job) RETURNS text
+-- Equal for batch peers, and for no other jobs.
+CREATE FUNCTION fabric_private.batch_group(j fabric_private.job) RETURNS text
     LANGUAGE sql STABLE
     RETURN concat_ws(' ', coalesce(j.batch::text, lpad(j.job_id::text, 19, '0')),
                      j.submitted_at IS NULL, j.remote_id);
 
--- Locks and returns a job's companions, except any that a user has locked.
-CREATE FUNCTION fabric_private.companions(job_id bigint) RETURNS SETOF bigint
+-- Locks and returns a job's batch peers, except any that a user has locked.
+CREATE FUNCTION fabric_private.batch_peers(job_id bigint) RETURNS SETOF bigint
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT other.job_id
     FROM fabric_private.job j
     JOIN fabric_private.job other USING (batch)
-    WHERE j.job_id = companions.job_id AND other.job_id <> j.job_id
+    WHERE j.job_id = batch_peers.job_id AND other.job_id <> j.job_id
       AND other.finished_at IS NULL AND other.state <> 'queued'
-      AND fabric_private.company(other) = fabric_private.company(j)
+      AND fabric_private.batch_group(other) = fabric_private.batch_group(j)
     FOR NO KEY UPDATE OF other SKIP LOCKED;
 END;
 
 -- What the runner needs to take a job's next step.
 CREATE VIEW fabric_private.due_job AS
 SELECT j.job_id, j.server_name, j.role_name, j.engine, j.action, j.options, j.conditional,
-       j.error, j.before, j.checked, j.cancel_requested, j.setbacks, j.remote_id,
-       j.submissions, j.by_policy, t.*, fabric_private.company(j),
+       j.error, j.before, j.checked, j.cancel_requested, j.retry_count, j.remote_id,
+       j.submissions, j.by_policy, t.*, fabric_private.batch_group(j),
        EXISTS (SELECT FROM fabric_private.job c
                WHERE (c.batch, c.session_id) = (j.batch, j.session_id) AND c.cancel_requested
-                 AND fabric_private.company(c) = fabric_private.company(j)) AS statement_cancelled,
+                 AND fabric_private.batch_group(c) = fabric_private.batch_group(j)) AS statement_cancelled,
        format('%sjob-%s-%s', fabric_private.name_prefix(), j.job_id,
               j.submissions + (j.submitted_at IS NULL)::integer) AS marker,
        fabric_private.epoch_ms(j.started_at) AS started_ms,
@@ -190,7 +190,7 @@ CREATE FUNCTION fabric_private.record_submission(job_id bigint, remote_id text) 
 LANGUAGE sql
 BEGIN ATOMIC
     UPDATE fabric_private.job j
-    SET remote_id = record_submission.remote_id, detail = NULL, error = NULL, setbacks = 0,
+    SET remote_id = record_submission.remote_id, detail = NULL, error = NULL, retry_count = 0,
         state = CASE WHEN cancel_requested THEN 'cancelling' ELSE 'running' END
     WHERE j.job_id = record_submission.job_id AND j.finished_at IS NULL;
 END;
@@ -206,20 +206,20 @@ BEGIN ATOMIC
         detail = coalesce(postpone_job.detail, j.detail),
         error = postpone_job.error,
         seen_at = CASE WHEN postpone_job.error IS NULL THEN clock_timestamp() ELSE seen_at END,
-        setbacks = CASE WHEN postpone_job.error IS NULL THEN 0 ELSE setbacks + 1 END
+        retry_count = CASE WHEN postpone_job.error IS NULL THEN 0 ELSE retry_count + 1 END
     WHERE j.job_id = postpone_job.job_id AND j.finished_at IS NULL;
 END;
 
-CREATE FUNCTION fabric_private.hold_up_companions(job_id bigint) RETURNS void
+CREATE FUNCTION fabric_private.postpone_batch_peers(job_id bigint) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     UPDATE fabric_private.job c
-    SET next_step_at = j.next_step_at, detail = j.detail, error = j.error, setbacks = j.setbacks,
+    SET next_step_at = j.next_step_at, detail = j.detail, error = j.error, retry_count = j.retry_count,
         seen_at = j.seen_at, was_throttled = c.was_throttled OR j.was_throttled,
         state = CASE j.state WHEN 'unknown' THEN j.state ELSE c.state END
     FROM fabric_private.job j
-    WHERE j.job_id = hold_up_companions.job_id
-      AND c.job_id = ANY (ARRAY(SELECT fabric_private.companions(hold_up_companions.job_id)));
+    WHERE j.job_id = postpone_batch_peers.job_id
+      AND c.job_id = ANY (ARRAY(SELECT fabric_private.batch_peers(postpone_batch_peers.job_id)));
 END;
 
 CREATE FUNCTION fabric_private.finish_job(

@@ -85,7 +85,7 @@ CREATE FUNCTION fabric_private.policy_defaults() RETURNS jsonb
  * Makes the policy of a pattern, or changes it.  "fields" has the pattern's columns, and the
  * settings to change; a null asks for the default.  The caller has locked the lakehouse.
  */
-CREATE FUNCTION fabric_private.store_policy(source_id bigint, fields jsonb) RETURNS void
+CREATE FUNCTION fabric_private.store_policy(scope_id bigint, fields jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     defaults jsonb := fabric_private.policy_defaults();
@@ -98,7 +98,7 @@ BEGIN
         policy := jsonb_populate_record(policy, defaults);
     END IF;
     SELECT s.lakehouse_id INTO old_lakehouse
-    FROM fabric_private.source s WHERE s.source_id = policy.source_id;
+    FROM fabric_private.sweep_scope s WHERE s.scope_id = policy.scope_id;
 
     policy := jsonb_populate_record(policy, (
         SELECT jsonb_object_agg(key, coalesce(nullif(value, 'null'), defaults -> key))
@@ -107,7 +107,7 @@ BEGIN
 
     -- A new id, so that a check which is under way with the old settings is discarded.
     policy.policy_id := nextval('fabric_private.policy_policy_id_seq');
-    policy.source_id := source_id;
+    policy.scope_id := scope_id;
     policy.set_at := now();
     INSERT INTO fabric_private.policy VALUES (policy.*);
 

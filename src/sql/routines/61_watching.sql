@@ -7,7 +7,7 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT p.policy_id, s.server_name
     FROM fabric_private.policy p
-    JOIN fabric_private.source s USING (source_id)
+    JOIN fabric_private.sweep_scope s USING (scope_id)
     WHERE s.lakehouse_id = winning_policy.lakehouse_id
       AND fabric_private.matches(schema_name, p.schema_part, p.schema_is_wild)
       AND fabric_private.matches(relation_name, p.name_part, p.name_is_wild)
@@ -80,7 +80,7 @@ LANGUAGE sql
 BEGIN ATOMIC
     SELECT FROM fabric_private.lakehouse
     WHERE lakehouse_id IN (
-        SELECT lakehouse_id FROM fabric_private.source
+        SELECT lakehouse_id FROM fabric_private.sweep_scope
         WHERE server_name IN (SELECT jsonb_array_elements_text(server_names))
         UNION
         SELECT jsonb_array_elements_text(lakehouse_ids)::uuid)
@@ -93,8 +93,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     lakehouse uuid;
 BEGIN
-    DELETE FROM fabric_private.policy p USING fabric_private.source s
-    WHERE p.pattern = remove_policy.pattern AND s.source_id = p.source_id
+    DELETE FROM fabric_private.policy p USING fabric_private.sweep_scope s
+    WHERE p.pattern = remove_policy.pattern AND s.scope_id = p.scope_id
     RETURNING s.lakehouse_id INTO lakehouse;
     PERFORM fabric_private.reassign_policies(lakehouse);
 END
@@ -106,16 +106,16 @@ $$;
  * later one has overtaken it.
  */
 CREATE FUNCTION fabric_private.record_listing(
-    source_id bigint, started_at timestamptz, listing json, error text) RETURNS void
+    scope_id bigint, started_at timestamptz, listing json, error text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     tables fabric_private.listed_table[] := ARRAY(
         SELECT l FROM json_populate_recordset(NULL::fabric_private.listed_table, listing) l);
-    origin fabric_private.source;
+    origin fabric_private.sweep_scope;
 BEGIN
-    UPDATE fabric_private.source s
+    UPDATE fabric_private.sweep_scope s
     SET listed_at = greatest(listed_at, started_at), listing_error = record_listing.error
-    WHERE s.source_id = record_listing.source_id
+    WHERE s.scope_id = record_listing.scope_id
     RETURNING * INTO origin;
 
     INSERT INTO fabric_private.lake_table (workspace_id, lakehouse_id, schema_name, relation_name)
@@ -134,7 +134,7 @@ BEGIN
           AND table_id IN (
               SELECT table_id
               FROM fabric_private.watch JOIN fabric_private.policy p USING (policy_id)
-              WHERE p.source_id = origin.source_id
+              WHERE p.scope_id = origin.scope_id
               EXCEPT
               SELECT t.table_id
               FROM unnest(tables) JOIN fabric_private.lake_table t USING (schema_name, relation_name)

@@ -22,7 +22,7 @@ FROM fabric_private.watch w;
  * does a change to the holds or servers that may have blocked its vacuum.
  */
 CREATE VIEW fabric_private.pending_check AS
-SELECT p.source_id, w.table_id, w.policy_id, w.is_shortcut, w.failures,
+SELECT p.scope_id, w.table_id, w.policy_id, w.is_shortcut, w.failures,
        CASE WHEN r.table_id IS NOT NULL OR blocked.inputs[1] <> w.vacuum_inputs[1] THEN '-infinity'
             -- A gap between writes is worth looking for only if the job could then run.
             WHEN rewrite.recheck_at IS NOT NULL
@@ -46,7 +46,7 @@ SELECT p.source_id, w.table_id, w.policy_id, w.is_shortcut, w.failures,
        ) IS TRUE AS vacuum
 FROM fabric_private.watch w
 JOIN fabric_private.policy p USING (policy_id)
-JOIN fabric_private.source s USING (source_id)
+JOIN fabric_private.sweep_scope s USING (scope_id)
 LEFT JOIN (SELECT table_id, max(ended_at) AS ended_at
            FROM fabric_private.track_record GROUP BY table_id) r
     ON r.table_id = w.table_id AND r.ended_at >= w.checked_at
@@ -60,8 +60,8 @@ CROSS JOIN LATERAL (
 
 -- The sources whose server has had its options changed since their tables were checked.
 CREATE VIEW fabric_private.altered_source AS
-SELECT s.source_id, o.server_options
-FROM fabric_private.source s
+SELECT s.scope_id, o.server_options
+FROM fabric_private.sweep_scope s
 JOIN pg_foreign_server f ON f.srvname = s.server_name
 CROSS JOIN hashtextextended(f.srvoptions::text COLLATE "C", 0) o (server_options)
 WHERE s.server_options IS DISTINCT FROM o.server_options;
@@ -71,23 +71,23 @@ WHERE s.server_options IS DISTINCT FROM o.server_options;
  * those have changed, this has them made anew, although the tables' logs are as they were.
  * Call it before reading the options, so that no later change is missed.
  */
-CREATE FUNCTION fabric_private.note_server_options(source_id bigint) RETURNS void
+CREATE FUNCTION fabric_private.note_server_options(scope_id bigint) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT FROM fabric_private.lakehouse
-    JOIN fabric_private.source s USING (lakehouse_id)
-    JOIN fabric_private.altered_source USING (source_id)
-    WHERE s.source_id = note_server_options.source_id FOR NO KEY UPDATE OF lakehouse;
+    JOIN fabric_private.sweep_scope s USING (lakehouse_id)
+    JOIN fabric_private.altered_source USING (scope_id)
+    WHERE s.scope_id = note_server_options.scope_id FOR NO KEY UPDATE OF lakehouse;
 
     WITH noted AS (
-        UPDATE fabric_private.source s SET server_options = a.server_options
+        UPDATE fabric_private.sweep_scope s SET server_options = a.server_options
         FROM fabric_private.altered_source a
-        WHERE a.source_id = s.source_id AND s.source_id = note_server_options.source_id
-        RETURNING s.source_id
+        WHERE a.scope_id = s.scope_id AND s.scope_id = note_server_options.scope_id
+        RETURNING s.scope_id
     ), affected AS (
         UPDATE fabric_private.watch w
         SET next_check_at = clock_timestamp(), log_state = NULL, vacuum_checked_at = NULL
-        WHERE policy_id IN (SELECT policy_id FROM fabric_private.policy JOIN noted USING (source_id))
+        WHERE policy_id IN (SELECT policy_id FROM fabric_private.policy JOIN noted USING (scope_id))
           AND (decision = 'error' OR refusals <> '{}'
                OR table_id IN (SELECT table_id FROM fabric_private.proposal))
         RETURNING table_id
@@ -101,34 +101,34 @@ END;
  */
 CREATE VIEW fabric_private.pending_sweep AS
 WITH listing AS (
-    SELECT source_id,
+    SELECT scope_id,
            CASE WHEN s.failures > 0 OR s.listed_at <= s.listing_asked_at
-                     OR source_id IN (SELECT source_id FROM fabric_private.altered_source)
+                     OR scope_id IN (SELECT scope_id FROM fabric_private.altered_source)
                 THEN '-infinity'
                 ELSE s.listed_at + min(p.check_every) END AS due_at
-    FROM fabric_private.source s
-    JOIN fabric_private.policy p USING (source_id)
-    GROUP BY s.source_id
+    FROM fabric_private.sweep_scope s
+    JOIN fabric_private.policy p USING (scope_id)
+    GROUP BY s.scope_id
 ), work AS (
-    SELECT source_id, false AS has_failed, due_at FROM listing
+    SELECT scope_id, false AS has_failed, due_at FROM listing
     UNION ALL
-    SELECT source_id, failures > 0, due_at FROM fabric_private.pending_check
+    SELECT scope_id, failures > 0, due_at FROM fabric_private.pending_check
 )
-SELECT s.source_id, s.server_name, s.role_name, s.workspace_id, s.lakehouse_id, s.swept_at,
+SELECT s.scope_id, s.server_name, s.role_name, s.workspace_id, s.lakehouse_id, s.swept_at,
        w.has_failed OR s.failures > 0 AS suspect,
        l.due_at <= clock_timestamp() AS list_first,
        greatest(min(w.due_at), s.retry_at, now()) AS due_at
 FROM work w
-JOIN fabric_private.source s USING (source_id)
-JOIN listing l USING (source_id)
+JOIN fabric_private.sweep_scope s USING (scope_id)
+JOIN listing l USING (scope_id)
 WHERE NOT (TABLE fabric_private.is_restored_copy)
-GROUP BY s.source_id, suspect, l.due_at;
+GROUP BY s.scope_id, suspect, l.due_at;
 
 CREATE FUNCTION fabric_private.milliseconds(duration interval) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN extract(epoch FROM duration) * 1000;
 
-CREATE FUNCTION fabric_private.due_checks(source_id bigint, suspect boolean, most integer)
+CREATE FUNCTION fabric_private.due_checks(scope_id bigint, suspect boolean, most integer)
 RETURNS TABLE (
     table_id bigint, policy_id bigint, schema_name text, relation_name text, is_shortcut boolean,
     has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
@@ -156,23 +156,23 @@ BEGIN ATOMIC
     JOIN fabric_private.watch w USING (table_id, policy_id)
     JOIN fabric_private.lake_table t USING (table_id)
     JOIN fabric_private.policy p USING (policy_id)
-    WHERE c.source_id = due_checks.source_id AND c.due_at <= clock_timestamp()
+    WHERE c.scope_id = due_checks.scope_id AND c.due_at <= clock_timestamp()
       AND (suspect OR c.failures = 0)
     ORDER BY c.due_at, c.table_id
     LIMIT most;
 END;
 
 -- A failure with no error was only a first try, which is repeated with more patience.
-CREATE FUNCTION fabric_private.record_sweep(source_id bigint, has_failed boolean, error text)
+CREATE FUNCTION fabric_private.record_sweep(scope_id bigint, has_failed boolean, error text)
 RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
-    UPDATE fabric_private.source s
+    UPDATE fabric_private.sweep_scope s
     SET swept_at = clock_timestamp(), error = record_sweep.error,
         failures = CASE WHEN has_failed THEN failures + 1 ELSE 0 END,
         retry_at = CASE WHEN record_sweep.error IS NOT NULL
                         THEN now() + interval '2 s' * 2 ^ least(failures, 9) END
-    WHERE s.source_id = record_sweep.source_id;
+    WHERE s.scope_id = record_sweep.scope_id;
 END;
 
 -- A table's log may claim any figure, and must not make a sum overflow.
@@ -194,7 +194,7 @@ BEGIN ATOMIC
            fabric_private.bigint_or_null(sum(deleted_row_count))
     FROM fabric_private.watch
     WHERE file_count IS NOT NULL AND policy_id IN (
-        SELECT policy_id FROM fabric_private.policy JOIN fabric_private.source USING (source_id)
+        SELECT policy_id FROM fabric_private.policy JOIN fabric_private.sweep_scope USING (scope_id)
         WHERE error IS NULL OR lakehouse_id = checked_lakehouse)
     GROUP BY server_name;
 END;

@@ -49,10 +49,10 @@ CREATE FUNCTION fabric_private.commit_within_ms(engine text, estimate interval)
     RETURN fabric_private.milliseconds(
         3 * estimate + CASE WHEN engine = 'livy' THEN interval '0' ELSE '5 minutes' END);
 
--- A lane that cannot reach Fabric holds no session, and must not keep others from one.
-CREATE VIEW fabric_private.busy_lane AS
-SELECT l.capacity_id, j.lane,
-       bool_or(j.setbacks = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
+-- A serial queue that cannot reach Fabric holds no session, and must not keep others from one.
+CREATE VIEW fabric_private.busy_queue AS
+SELECT l.capacity_id, j.serial_queue,
+       bool_or(j.retry_count = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
                > statement_timestamp() - fabric_private.idle_timeout()) AS has_session,
        bool_or(j.state <> 'queued' OR j.next_step_at <= statement_timestamp()) AS is_taken,
        sum(j.estimated_cu_hours) AS promised_cu_hours
@@ -76,7 +76,7 @@ LEFT JOIN (SELECT capacity_id, sum(fabric_private.cu_hours(
     ON u.capacity_id = c.capacity_id
 LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
                   count(*) FILTER (WHERE has_session AND is_taken) AS sessions
-           FROM fabric_private.busy_lane GROUP BY capacity_id) b
+           FROM fabric_private.busy_queue GROUP BY capacity_id) b
     ON b.capacity_id = c.capacity_id;
 
 /*
@@ -86,7 +86,7 @@ LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
  */
 CREATE VIEW fabric_private.scored_proposal AS
 SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_id,
-       fabric_private.lane(r.engine, s.lakehouse_id, s.server_name, s.role_name),
+       fabric_private.serial_queue(r.engine, s.lakehouse_id, s.server_name, s.role_name),
        e.cu_hours,
        (10 + coalesce(r.files_saved, 0) + coalesce(r.rows_purged, 0) / float8 '1e4'
            + coalesce(r.bytes_freed, 0) / float8 '1e8') / e.cu_hours
@@ -96,7 +96,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
             WHEN r.table_id IN (SELECT table_id FROM fabric_private.job WHERE finished_at IS NULL)
                 THEN 'another job of the table is under way'
             WHEN t.ended_at >= w.checked_at
-                 OR s.source_id IN (SELECT source_id FROM fabric_private.altered_source)
+                 OR s.scope_id IN (SELECT scope_id FROM fabric_private.altered_source)
                 THEN 'the table is being checked again'
             WHEN b.until > now() THEN format('backed off until %s, as %s', b.until, b.cause)
             WHEN t.ran_at + p.cooldown > now()
@@ -109,7 +109,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
                 THEN concat('not quiet until ' || date_trunc('second', r.recheck_at) || ': ',
                             r.writer_wait)
             WHEN e.cu_hours > c.cu_hours_per_day THEN 'it would cost more than a day''s budget'
-       END AS obstacle,
+       END AS wait_reason,
        e.cu_hours > c.cu_hours_per_day AS is_unaffordable,
        -- It would leave most of a cluster idle, and is not suspected of bringing one down.
        r.engine = 'livy' AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
@@ -120,7 +120,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
 FROM fabric_private.proposal r
 JOIN fabric_private.watch w USING (table_id)
 JOIN fabric_private.policy p USING (policy_id)
-JOIN fabric_private.source s USING (source_id)
+JOIN fabric_private.sweep_scope s USING (scope_id)
 JOIN fabric_private.lakehouse l USING (lakehouse_id)
 JOIN fabric_private.capacity c USING (capacity_id)
 LEFT JOIN fabric_private.track_record t USING (table_id, kind)
@@ -136,12 +136,12 @@ CROSS JOIN LATERAL (
 CREATE VIEW fabric_private.ranked_proposal AS
 WITH capacity AS MATERIALIZED (TABLE fabric_private.capacity_state)
 SELECT r.*, c.max_sessions - c.sessions AS free_sessions, c.parallel_jobs,
-       row_number() OVER (ORDER BY r.obstacle IS NOT NULL, r.score DESC, r.table_id, r.kind) AS rank,
-       coalesce(r.obstacle, CASE
+       row_number() OVER (ORDER BY r.wait_reason IS NOT NULL, r.score DESC, r.table_id, r.kind) AS rank,
+       coalesce(r.wait_reason, CASE
            WHEN c.deferred_until IS NOT NULL
                THEN format('Fabric has deferred the capacity until %s', c.deferred_until)
            WHEN c.used_cu_hours + c.promised_cu_hours
-                + sum(r.cu_hours) FILTER (WHERE r.obstacle IS NULL) OVER (
+                + sum(r.cu_hours) FILTER (WHERE r.wait_reason IS NULL) OVER (
                       PARTITION BY r.capacity_id ORDER BY r.score DESC, r.table_id, r.kind)
                 > c.cu_hours_per_day
                THEN 'the day''s budget is spent, or promised to work of higher rank'
@@ -151,9 +151,9 @@ FROM fabric_private.scored_proposal r
 JOIN capacity c USING (capacity_id);
 
 /*
- * Turns the best proposal of each free lane into a job, or into a batch with the next best
+ * Turns the best proposal of each free serial queue into a job, or into a batch with the next best
  * that can share a statement.  Doing that only when the job can start means that hours,
- * pauses and budgets are judged at the last moment.  A lane whose session is still open goes
+ * pauses and budgets are judged at the last moment.  A serial queue whose session is still open goes
  * first, since another would have to start one.  Returns whether there was any to choose.
  */
 CREATE FUNCTION fabric_private.dispatch() RETURNS boolean
@@ -167,12 +167,12 @@ BEGIN
         FROM (SELECT DISTINCT policy_id, engine
               FROM fabric_private.proposal JOIN fabric_private.watch USING (table_id)) r
         JOIN fabric_private.policy USING (policy_id)
-        JOIN fabric_private.source s USING (source_id)
+        JOIN fabric_private.sweep_scope s USING (scope_id)
         JOIN fabric_private.lakehouse USING (lakehouse_id)
         JOIN fabric_private.capacity_state c USING (capacity_id)
         WHERE c.sessions < c.max_sessions AND fabric_private.pause_reason(s.server_name) IS NULL
-          AND fabric_private.lane(r.engine, s.lakehouse_id, s.server_name, s.role_name)
-              NOT IN (SELECT lane FROM fabric_private.busy_lane WHERE is_taken))
+          AND fabric_private.serial_queue(r.engine, s.lakehouse_id, s.server_name, s.role_name)
+              NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken))
     THEN
         RETURN false;
     END IF;
@@ -182,21 +182,21 @@ BEGIN
             SELECT *
             FROM fabric_private.ranked_proposal
             WHERE waiting_for IS NULL
-              AND lane NOT IN (SELECT lane FROM fabric_private.busy_lane WHERE is_taken)
-        ), best_of_lane AS (
-            SELECT lane, rank, free_sessions, parallel_jobs,
+              AND serial_queue NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken)
+        ), best_of_queue AS (
+            SELECT serial_queue, rank, free_sessions, parallel_jobs,
                    CASE WHEN can_share THEN gen_random_uuid() END AS batch,
                    row_number() OVER (
                        PARTITION BY capacity_id
                        ORDER BY (server_name, role_name) NOT IN (
                            SELECT server_name, role_name FROM fabric_private.session
                            WHERE closed_at IS NULL AND retired_at IS NULL), rank) AS place
-            FROM (SELECT DISTINCT ON (lane) * FROM startable ORDER BY lane, rank) best
+            FROM (SELECT DISTINCT ON (serial_queue) * FROM startable ORDER BY serial_queue, rank) best
         )
         SELECT member.*, b.batch
-        FROM best_of_lane b,
+        FROM best_of_queue b,
              LATERAL (SELECT * FROM startable s
-                      WHERE s.lane = b.lane AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
+                      WHERE s.serial_queue = b.serial_queue AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
                       ORDER BY s.rank LIMIT b.parallel_jobs) member
         WHERE b.place <= b.free_sessions
         ORDER BY member.rank
@@ -227,7 +227,7 @@ SELECT j.job_id,
             WHEN p.set_at > j.queued_at THEN 'the table has a new policy'
             WHEN NOT fabric_private.in_allowed_hours(p.allowed_from, p.allowed_until, p.time_zone)
                 THEN 'the allowed hours have ended'
-       END AS objection,
+       END AS cancel_reason,
        fabric_private.milliseconds(p.quiet_for) AS quiet_ms,
        fabric_private.commit_within_ms(
            j.engine, interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms

@@ -1,13 +1,13 @@
 
 -- Why a source's policies are not carried out, or null.
 CREATE VIEW fabric_private.suspension AS
-SELECT source_id,
+SELECT scope_id,
        CASE WHEN s.server_name NOT IN (SELECT srvname::text FROM pg_foreign_server)
                 THEN format('server "%s" no longer exists', s.server_name)
             WHEN s.role_name NOT IN (SELECT rolname::text FROM pg_roles)
                 THEN format('role "%s" no longer exists', s.role_name)
        END AS cause
-FROM fabric_private.source s;
+FROM fabric_private.sweep_scope s;
 
 -- All that is wrong now.  An alert is open for as long as its problem is here.
 CREATE VIEW fabric_private.problem (kind, server_name, table_name, message) AS
@@ -15,10 +15,10 @@ SELECT CASE WHEN cause IS NOT NULL THEN 'policy_suspended' ELSE 'server_failing'
        server_name, NULL::text,
        coalesce(cause || '. Restore it under that name, or set or drop its policies.',
                 error, listing_error)
-FROM fabric_private.source
-JOIN fabric_private.suspension USING (source_id)
+FROM fabric_private.sweep_scope
+JOIN fabric_private.suspension USING (scope_id)
 WHERE coalesce(cause, error, listing_error) IS NOT NULL
-  AND source_id IN (SELECT source_id FROM fabric_private.policy)
+  AND scope_id IN (SELECT scope_id FROM fabric_private.policy)
 UNION ALL
 SELECT 'job_unknown', server_name, table_name,
        format('job %s blocks its table, since Fabric has not shown whether it arrived.', job_id)
@@ -69,5 +69,6 @@ COMMENT ON VIEW fabric.alerts IS
     'what needs a person; LISTEN fabric_alerts gives "raised ID" and "resolved ID"';
 COMMENT ON COLUMN fabric.alerts.kind IS
     'policy_suspended, server_failing, check_failing, backed_off, called_off, over_budget, '
-    'job_unknown, hold_expiring, files_lost, table_damaged or rows_changed';
+    'no_write_gap, vacuum_refused, job_unknown, hold_expiring, files_lost, vacuum_unverified, '
+    'table_damaged or rows_changed';
 COMMENT ON COLUMN fabric.alerts.resolved_at IS 'null while the problem lasts';

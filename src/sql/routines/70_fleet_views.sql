@@ -16,8 +16,8 @@ SELECT p.pattern, s.server_name, s.role_name,
                  WHERE coalesce(e.server_name = s.server_name, true)),
                 'failing: ' || s.error, 'active') AS status
 FROM fabric_private.policy p
-JOIN fabric_private.source s USING (source_id)
-JOIN fabric_private.suspension u USING (source_id)
+JOIN fabric_private.sweep_scope s USING (scope_id)
+JOIN fabric_private.suspension u USING (scope_id)
 WHERE s.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.policies IS 'what the background workers look after, and how';
@@ -40,7 +40,7 @@ SELECT w.server_name, w.table_name, t.schema_name COLLATE "default",
 FROM fabric_private.watch w
 JOIN fabric_private.lake_table t USING (table_id)
 JOIN fabric_private.policy p USING (policy_id)
-JOIN fabric_private.source s USING (source_id)
+JOIN fabric_private.sweep_scope s USING (scope_id)
 LEFT JOIN (SELECT table_id, max(ended_at) AS ended_at
            FROM fabric_private.track_record GROUP BY table_id) r USING (table_id)
 WHERE w.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
@@ -90,7 +90,7 @@ SELECT c.capacity_id::text, c.cu_hours_per_day, c.used_cu_hours, c.max_sessions,
 FROM fabric_private.capacity_state c
 WHERE (TABLE fabric_private.sees_all) OR c.capacity_id IN (
     SELECT capacity_id
-    FROM fabric_private.source JOIN fabric_private.lakehouse USING (lakehouse_id)
+    FROM fabric_private.sweep_scope JOIN fabric_private.lakehouse USING (lakehouse_id)
     WHERE server_name IN (TABLE fabric_private.usable_server));
 
 COMMENT ON VIEW fabric.budgets IS 'each capacity''s limits, and how much of them is in use';
@@ -99,6 +99,6 @@ COMMENT ON COLUMN fabric.budgets.used_cu_hours IS 'estimated, over the last 24 h
 -- A view's functions run as its reader.  These touch no table.
 GRANT EXECUTE ON FUNCTION
     fabric_private.cu_hours, fabric_private.command_time, fabric_private.in_allowed_hours,
-    fabric_private.idle_timeout, fabric_private.job_time, fabric_private.lane,
+    fabric_private.idle_timeout, fabric_private.job_time, fabric_private.serial_queue,
     fabric_private.matches
 TO fabric_reader;

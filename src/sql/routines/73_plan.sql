@@ -49,12 +49,12 @@ CREATE FUNCTION fabric.explain(table_name text)
 RETURNS TABLE (table_name text, topic text, at timestamptz, detail text)
 LANGUAGE sql STABLE SET jit = off
 BEGIN ATOMIC
-    WITH subject AS (SELECT * FROM fabric_private.tables_like(explain.table_name))
+    WITH target AS (SELECT * FROM fabric_private.tables_like(explain.table_name))
     SELECT e.table_name, e.topic, e.at, e.detail
     FROM (
         SELECT explain.table_name, 0, 'policy', NULL::timestamptz,
                'no policy covers a table of that name, so the workers leave it alone'
-        WHERE NOT EXISTS (TABLE subject)
+        WHERE NOT EXISTS (TABLE target)
         UNION ALL
         SELECT f.table_name, 1, 'policy', p.set_at,
                format('%s, as %s: %s; %s', p.pattern, p.role_name,
@@ -63,28 +63,28 @@ BEGIN ATOMIC
                                                 CASE WHEN p.statistics THEN 'statistics' END), ''),
                                'watch only'),
                       p.status)
-        FROM subject f JOIN fabric.policies p ON p.pattern = f.policy
+        FROM target f JOIN fabric.policies p ON p.pattern = f.policy
         UNION ALL
         SELECT f.table_name, 2, 'last check', f.checked_at, concat_ws(': ', f.status, f.reason)
-        FROM subject f
+        FROM target f
         UNION ALL
-        SELECT f.table_name, 3, 'refused', NULL, f.refused FROM subject f WHERE f.refused IS NOT NULL
+        SELECT f.table_name, 3, 'refused', NULL, f.refused FROM target f WHERE f.refused IS NOT NULL
         UNION ALL
-        SELECT f.table_name, 3, 'next check', f.next_check_at, NULL FROM subject f
+        SELECT f.table_name, 3, 'next check', f.next_check_at, NULL FROM target f
         UNION ALL
         SELECT r.table_name, 4, 'planned', r.proposed_at,
                format('%s, at rank %s: %s', r.action, r.rank,
                       coalesce(r.waiting_for, 'waiting for a Spark session to be free'))
-        FROM subject JOIN fabric_private.visible_plan r USING (table_name)
+        FROM target JOIN fabric_private.visible_plan r USING (table_name)
         UNION ALL
         SELECT a.table_name, 5, 'alert', a.raised_at, a.message
-        FROM subject JOIN fabric.alerts a USING (table_name)
+        FROM target JOIN fabric.alerts a USING (table_name)
         WHERE a.resolved_at IS NULL
         UNION ALL
         (SELECT j.table_name, 6, format('job %s', j.job_id), j.queued_at,
                 format('%s (%s): %s', j.action, j.reason,
                        concat_ws(', ', j.state, j.outcome, coalesce(j.error, j.detail)))
-         FROM subject JOIN fabric.jobs j USING (table_name)
+         FROM target JOIN fabric.jobs j USING (table_name)
          ORDER BY j.job_id DESC LIMIT 10)
     ) e (table_name, place, topic, at, detail)
     ORDER BY e.table_name, e.place, e.at DESC;

@@ -29,9 +29,9 @@ CREATE FUNCTION fabric_private.html_badge(status text) RETURNS text
                   fabric_private.html(replace(status, '_', ' ')));
 
 -- Takes plain text.
-CREATE FUNCTION fabric_private.html_subject(name text, remark text) RETURNS text
+CREATE FUNCTION fabric_private.html_named(name text, remark text) RETURNS text
     LANGUAGE sql STABLE
-    RETURN format('<td class="subject"><b>%s</b><small>%s</small></td>',
+    RETURN format('<td class="target"><b>%s</b><small>%s</small></td>',
                   fabric_private.html(name), fabric_private.html(remark));
 
 CREATE FUNCTION fabric_private.html_section(title text, note text, body text, if_empty text)
@@ -119,7 +119,7 @@ BEGIN ATOMIC
         CASE WHEN max(open) > count(*) THEN format('the newest %s of %s', count(*), max(open)) END,
         fabric_private.html_table('<th>Concerns<th>Kind<th class="n">Since', string_agg(format(
             E'<tr>%s<td><span class="badge bad">%s</span><td class="n">%s\n',
-            fabric_private.html_subject(coalesce(table_name, server_name), message),
+            fabric_private.html_named(coalesce(table_name, server_name), message),
             fabric_private.html(replace(kind, '_', ' ')), fabric_private.html_time(raised_at)),
             '' ORDER BY alert_id DESC)),
         'Nothing needs a person.')
@@ -155,7 +155,7 @@ BEGIN ATOMIC
             '<th>File sizes<th>Files, 30 days',
             string_agg(format(
                 E'<tr>%s<td>%s<td class="n">%s<td class="n">%s<td class="n">%s%s\n',
-                fabric_private.html_subject(table_name, reason), fabric_private.html_badge(status),
+                fabric_private.html_named(table_name, reason), fabric_private.html_badge(status),
                 fabric_private.html_number(file_count),
                 coalesce(pg_size_pretty(mean_file_bytes), '&ndash;'),
                 coalesce(round(100.0 * deleted_row_count / nullif(physical_row_count, 0)) || '%',
@@ -242,7 +242,7 @@ BEGIN ATOMIC
             '<th class="n">Job<th>Table<th>Action<th>Result<th class="n">Took<th class="n">Queued',
             string_agg(format(
                 E'<tr><td class="n">%s%s<td>%s<td>%s<td class="n">%s<td class="n">%s\n', job_id,
-                fabric_private.html_subject(table_name, coalesce(error, detail, reason)),
+                fabric_private.html_named(table_name, coalesce(error, detail, reason)),
                 fabric_private.html(replace(action, '_', ' ')),
                 fabric_private.html_badge(coalesce(outcome, state)),
                 coalesce(round(extract(epoch FROM finished_at - submitted_at)) || ' s', '&ndash;'),
@@ -284,8 +284,8 @@ th { padding-top: 0; font-weight: 500 }
 td { border-top: 1px solid var(--rule) }
 tr > :first-child { padding-left: 0 } tr > :last-child { padding-right: 0 }
 .n { text-align: right; font-variant-numeric: tabular-nums }
-.subject { width: 100%; min-width: 240px; white-space: normal; overflow-wrap: anywhere }
-.subject b { font-weight: 600 }
+.target { width: 100%; min-width: 240px; white-space: normal; overflow-wrap: anywhere }
+.target b { font-weight: 600 }
 svg { display: block; width: 100%; height: 96px; overflow: visible }
 polygon { fill: var(--main); opacity: .12 }
 polyline { fill: none; stroke: var(--main); stroke-width: 1.5; stroke-linejoin: round;
@@ -328,7 +328,7 @@ COMMENT ON FUNCTION fabric.report IS 'the fleet''s health, jobs and savings, as 
 
 GRANT EXECUTE ON FUNCTION
     fabric_private.html, fabric_private.html_number, fabric_private.html_time,
-    fabric_private.html_badge, fabric_private.html_subject, fabric_private.html_section,
+    fabric_private.html_badge, fabric_private.html_named, fabric_private.html_section,
     fabric_private.html_table, fabric_private.html_histogram, fabric_private.html_line,
     fabric_private.html_axes, fabric_private.report_header, fabric_private.report_totals,
     fabric_private.report_alerts, fabric_private.report_charts_of, fabric_private.report_worst_tables,

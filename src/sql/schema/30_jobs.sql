@@ -1,8 +1,8 @@
 
 /*
- * A job's life.  A table runs one job at a time, in order, and so does a lane: a server
+ * A job's life.  A table runs one job at a time, in order, and so does a serial queue: a server
  * and a role, which is what one Spark session serves.  For the engine maintenance_job a
- * lane is a whole lakehouse, since Fabric skips a job there while another is running.
+ * serial queue is a whole lakehouse, since Fabric skips a job there while another is running.
  *
  *   queued -> submitting -> running -> succeeded | failed | cancelled
  *     ^        |   ^  |       ^  |
@@ -15,9 +15,9 @@
  * only once Fabric shows that it did not.  A job that Fabric accepts and then skips is queued
  * again.  Any live state can end in failure.
  *
- * A batch takes the place of one job in its lane: small rewrites of different tables, which
+ * A batch takes the place of one job in its serial queue: small rewrites of different tables, which
  * one Livy statement runs side by side.  Its live jobs that have come equally far are
- * companions.  They wait together and are sent together, but each is checked, verified and
+ * batch peers.  They wait together and are sent together, but each is checked, verified and
  * ended by itself.
  */
 CREATE TABLE fabric_private.job (
@@ -48,7 +48,7 @@ CREATE TABLE fabric_private.job (
     checked boolean NOT NULL DEFAULT false,  -- worth starting compute for
     cancel_requested boolean NOT NULL DEFAULT false,
     submissions integer NOT NULL DEFAULT 0,
-    setbacks integer NOT NULL DEFAULT 0,     -- errors in a row that may pass
+    retry_count integer NOT NULL DEFAULT 0,     -- errors in a row that may pass
     was_throttled boolean NOT NULL DEFAULT false,
     session_id bigint,
     item_id uuid,                            -- the lakehouse or notebook whose job it is

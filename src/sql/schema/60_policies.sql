@@ -1,7 +1,7 @@
 
 -- A server as one role sees it: what the sweeper lists, and what fails as a whole.
-CREATE TABLE fabric_private.source (
-    source_id bigserial PRIMARY KEY,
+CREATE TABLE fabric_private.sweep_scope (
+    scope_id bigserial PRIMARY KEY,
     server_name text NOT NULL,
     role_name text NOT NULL,
     workspace_id uuid NOT NULL,
@@ -19,7 +19,7 @@ CREATE TABLE fabric_private.source (
 
 CREATE TABLE fabric_private.policy (
     policy_id bigserial PRIMARY KEY,
-    source_id bigint NOT NULL,
+    scope_id bigint NOT NULL,
     pattern text NOT NULL UNIQUE,
     schema_part text NOT NULL,
     schema_is_wild boolean NOT NULL,
@@ -44,7 +44,7 @@ CREATE TABLE fabric_private.policy (
     set_at timestamptz NOT NULL DEFAULT now()
 );
 
-SELECT pg_extension_config_dump('fabric_private.source', '');
-SELECT pg_extension_config_dump('fabric_private.source_source_id_seq', '');
+SELECT pg_extension_config_dump('fabric_private.sweep_scope', '');
+SELECT pg_extension_config_dump('fabric_private.sweep_scope_scope_id_seq', '');
 SELECT pg_extension_config_dump('fabric_private.policy', '');
 SELECT pg_extension_config_dump('fabric_private.policy_policy_id_seq', '');

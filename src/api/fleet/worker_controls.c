@@ -1,5 +1,5 @@
 /*
- * steering.c
+ * worker_controls.c
  *	  run_due, pause, resume and budgets.  Only budgets ask Fabric anything.
  */
 #include "postgres.h"
@@ -51,7 +51,7 @@ pgf_sql_run_due(PG_FUNCTION_ARGS)
 
 /* NULL for all servers. */
 static const char *
-server_to_steer(FunctionCallInfo fcinfo)
+server_to_control(FunctionCallInfo fcinfo)
 {
 	const char *text = pgf_optional_text(fcinfo, 0);
 
@@ -67,7 +67,7 @@ pgf_sql_pause(PG_FUNCTION_ARGS)
 	pgf_store(
 		"INSERT INTO fabric_private.pause VALUES ($1, $2, $3) ON CONFLICT (server_name)"
 		" DO UPDATE SET reason = $2, role_name = $3",
-		server_to_steer(fcinfo), pgf_optional_text(fcinfo, 1),
+		server_to_control(fcinfo), pgf_optional_text(fcinfo, 1),
 		GetUserNameFromId(GetUserId(), false));
 	PG_RETURN_VOID();
 }
@@ -75,7 +75,7 @@ pgf_sql_pause(PG_FUNCTION_ARGS)
 Datum
 pgf_sql_resume(PG_FUNCTION_ARGS)
 {
-	const char *server_name = server_to_steer(fcinfo);
+	const char *server_name = server_to_control(fcinfo);
 	const char *reason;
 
 	pgf_store("SELECT fabric_private.resume($1)", server_name);

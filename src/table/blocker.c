@@ -1,5 +1,5 @@
 /*
- * obstacle.c
+ * blocker.c
  *	  Refusing work that could cost a table files or versions that are needed.
  */
 #include "postgres.h"
@@ -7,29 +7,29 @@
 #include "utils/acl.h"
 
 #include "pg/store.h"
-#include "table/obstacle.h"
+#include "table/blocker.h"
 
 List *
-pgf_add_obstacle(List *obstacles, int sqlstate, const char *cause, const char *hint)
+pgf_add_blocker(List *blockers, int sqlstate, const char *cause, const char *hint)
 {
-	PgfObstacle *obstacle = palloc(sizeof(PgfObstacle));
+	PgfBlocker *blocker = palloc(sizeof(PgfBlocker));
 
-	*obstacle = (PgfObstacle){sqlstate, cause, hint};
-	return lappend(obstacles, obstacle);
+	*blocker = (PgfBlocker){sqlstate, cause, hint};
+	return lappend(blockers, blocker);
 }
 
 void
-pgf_refuse(const char *verb, const PgfTable *table, List *obstacles)
+pgf_refuse(const char *verb, const PgfTable *table, List *blockers)
 {
-	const PgfObstacle *first = obstacles != NIL ? linitial(obstacles) : NULL;
+	const PgfBlocker *first = blockers != NIL ? linitial(blockers) : NULL;
 
 	if (first != NULL)
 		ereport(ERROR, errcode(first->sqlstate),
 				errmsg("cannot %s table \"%s\": %s", verb, table->label, first->cause),
-				list_length(obstacles) > 1
-					? errdetail("There are %d obstacles, which fabric.vacuum_summary() "
+				list_length(blockers) > 1
+					? errdetail("There are %d blockers, which fabric.vacuum_summary() "
 								"lists.",
-								list_length(obstacles))
+								list_length(blockers))
 					: 0,
 				errhint("%s", first->hint));
 }

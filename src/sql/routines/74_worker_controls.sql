@@ -3,14 +3,14 @@
 CREATE FUNCTION fabric_private.make_due(server_name text, everything boolean) RETURNS bigint
 LANGUAGE sql
 BEGIN ATOMIC
-    UPDATE fabric_private.source s SET listing_asked_at = clock_timestamp(), retry_at = NULL
+    UPDATE fabric_private.sweep_scope s SET listing_asked_at = clock_timestamp(), retry_at = NULL
     WHERE everything AND s.server_name = make_due.server_name;
 
     UPDATE fabric_private.watch w SET next_check_at = clock_timestamp()
     WHERE everything AND w.server_name = make_due.server_name AND w.policy_id IS NOT NULL;
 
     SELECT count(*)
-    FROM fabric_private.pending_check c JOIN fabric_private.source s USING (source_id)
+    FROM fabric_private.pending_check c JOIN fabric_private.sweep_scope s USING (scope_id)
     WHERE s.server_name = make_due.server_name AND c.due_at <= clock_timestamp();
 END;
 

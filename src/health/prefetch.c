@@ -1,5 +1,5 @@
 /*
- * inquiry.c
+ * prefetch.c
  *	  Asking the SQL endpoint about the health of one table, or of many at once.
  *
  * Each question is a batch of its own, and several connections share them.  One batch
@@ -10,7 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "fabric/endpoint/sql_endpoint.h"
-#include "health/inquiry.h"
+#include "health/prefetch.h"
 #include "pg/try.h"
 
 /* A login costs a dozen round trips, which only several tables repay. */
@@ -26,7 +26,7 @@ typedef struct Question
 	PgfSqlStream *asked; /* if it was sent ahead */
 } Question;
 
-struct PgfInquiry
+struct PgfHealthPrefetch
 {
 	MemoryContext context;
 	bool lacks_procedure;
@@ -36,17 +36,17 @@ struct PgfInquiry
 	Question questions[FLEXIBLE_ARRAY_MEMBER];
 };
 
-PgfInquiry *
-pgf_inquiry_begin(const List *tables)
+PgfHealthPrefetch *
+pgf_health_prefetch_begin(const List *tables)
 {
-	PgfInquiry *inquiry = palloc0(offsetof(PgfInquiry, questions) +
-								  list_length(tables) * sizeof(Question));
+	PgfHealthPrefetch *prefetch = palloc0(offsetof(PgfHealthPrefetch, questions) +
+										  list_length(tables) * sizeof(Question));
 	ListCell *cell;
 
-	inquiry->context = CurrentMemoryContext;
+	prefetch->context = CurrentMemoryContext;
 	foreach (cell, tables)
-		inquiry->questions[inquiry->count++].table = lfirst(cell);
-	return inquiry;
+		prefetch->questions[prefetch->count++].table = lfirst(cell);
+	return prefetch;
 }
 
 static void
@@ -54,42 +54,42 @@ send_question(void *argument)
 {
 	Question *question = argument;
 
-	question->asked = pgf_endpoint_ask_ahead(question->table);
+	question->asked = pgf_endpoint_prefetch_health(question->table);
 }
 
 /* Once one cannot be sent ahead, the rest wait their turn, which reports any error. */
 static void
-send_ahead(PgfInquiry *inquiry)
+send_ahead(PgfHealthPrefetch *prefetch)
 {
-	int connections = Min(1 + inquiry->count / TABLES_PER_CONNECTION, MAX_CONNECTIONS);
-	MemoryContext caller = MemoryContextSwitchTo(inquiry->context);
+	int connections = Min(1 + prefetch->count / TABLES_PER_CONNECTION, MAX_CONNECTIONS);
+	MemoryContext caller = MemoryContextSwitchTo(prefetch->context);
 
-	inquiry->unsent = Max(inquiry->unsent, inquiry->next);
-	while (inquiry->unsent < Min(inquiry->next + connections, inquiry->count))
+	prefetch->unsent = Max(prefetch->unsent, prefetch->next);
+	while (prefetch->unsent < Min(prefetch->next + connections, prefetch->count))
 	{
-		Question *question = &inquiry->questions[inquiry->unsent];
+		Question *question = &prefetch->questions[prefetch->unsent];
 
 		pgf_try(send_question, question);
-		inquiry->unsent = question->asked ? inquiry->unsent + 1 : inquiry->count;
+		prefetch->unsent = question->asked ? prefetch->unsent + 1 : prefetch->count;
 	}
 	MemoryContextSwitchTo(caller);
 }
 
 /* The first question goes alone, to find out whether the endpoint can answer any. */
 static PgfSqlStream *
-advance_to(PgfInquiry *inquiry, const PgfTable *table)
+advance_to(PgfHealthPrefetch *prefetch, const PgfTable *table)
 {
-	bool is_first = inquiry->next == 0;
+	bool is_first = prefetch->next == 0;
 
-	for (; inquiry->next < inquiry->count; inquiry->next++)
+	for (; prefetch->next < prefetch->count; prefetch->next++)
 	{
-		const Question *question = &inquiry->questions[inquiry->next];
+		const Question *question = &prefetch->questions[prefetch->next];
 
 		if (question->table == table)
 		{
 			if (!is_first)
-				send_ahead(inquiry);
-			inquiry->next++;
+				send_ahead(prefetch);
+			prefetch->next++;
 			return question->asked;
 		}
 		if (question->asked != NULL)
@@ -130,12 +130,12 @@ take_answer(const PgfTable *table, PgfSqlStream *asked, PgfHealth *health)
 }
 
 bool
-pgf_ask_endpoint(const PgfTable *table, PgfInquiry *inquiry, PgfHealth *health)
+pgf_ask_endpoint(const PgfTable *table, PgfHealthPrefetch *prefetch, PgfHealth *health)
 {
-	if (inquiry == NULL)
+	if (prefetch == NULL)
 		return take_answer(table, NULL, health);
-	if (!inquiry->lacks_procedure)
-		inquiry->lacks_procedure =
-			!take_answer(table, advance_to(inquiry, table), health);
-	return !inquiry->lacks_procedure;
+	if (!prefetch->lacks_procedure)
+		prefetch->lacks_procedure =
+			!take_answer(table, advance_to(prefetch, table), health);
+	return !prefetch->lacks_procedure;
 }

@@ -1,5 +1,5 @@
 /*
- * subject.c
+ * target.c
  *	  The checks that precede a command, both when it is asked for and when it is run.
  */
 #include "postgres.h"
@@ -9,12 +9,12 @@
 #include "pg/text.h"
 #include "pg/try.h"
 #include "planner/damage.h"
-#include "planner/subject.h"
+#include "planner/target.h"
 #include "table/eligibility.h"
 
 typedef struct Reading
 {
-	PgfSubject subject;
+	PgfTarget target;
 	PgfDeltaNames zorder_by;
 	PgfTableLog *log;
 } Reading;
@@ -34,7 +34,7 @@ probe_shortcut(void *arg)
 }
 
 const char *
-pgf_never_maintain_unread(const PgfTable *table)
+pgf_ineligible_reason_without_log(const PgfTable *table)
 {
 	Probe probe = {table};
 
@@ -49,30 +49,30 @@ read_log(void *arg)
 {
 	Reading *reading = arg;
 
-	reading->log = pgf_table_log_open(reading->subject.table);
-	reading->subject.damage = pgf_find_damage(reading->log);
-	reading->subject.layout = pgf_read_layout(reading->log, reading->zorder_by);
-	reading->subject.checkpoint_version = reading->log->snapshot->checkpoint_version;
+	reading->log = pgf_table_log_open(reading->target.table);
+	reading->target.damage = pgf_find_damage(reading->log);
+	reading->target.layout = pgf_read_layout(reading->log, reading->zorder_by);
+	reading->target.checkpoint_version = reading->log->snapshot->checkpoint_version;
 }
 
 /* The first is enough: table_findings() lists them all. */
 static void
-refuse(const char *verb, const PgfTable *table, List *obstacles)
+refuse(const char *verb, const PgfTable *table, List *blockers)
 {
-	pgf_refuse(verb, table, list_truncate(obstacles, 1));
+	pgf_refuse(verb, table, list_truncate(blockers, 1));
 }
 
 static void
-check_unread_is_allowed(const PgfSubject *subject)
+check_unread_is_allowed(const PgfTarget *target)
 {
-	const PgfObstacle *obstacle = pgf_risk_obstacle(PGF_RISK_UNREAD_LOG);
+	const PgfBlocker *blocker = pgf_risk_blocker(PGF_RISK_UNREAD_LOG);
 
-	if (pgf_unaccepted_risk(subject->table, NULL, PGF_RISK_UNREAD_LOG) != PGF_RISK_NONE)
-		ereport(ERROR, errcode(obstacle->sqlstate),
-				errmsg("cannot maintain table \"%s\": %s", subject->table->label,
-					   obstacle->cause),
-				errdetail("The error was: %s.", subject->log_error->message),
-				errhint("%s", obstacle->hint));
+	if (pgf_unaccepted_risk(target->table, NULL, PGF_RISK_UNREAD_LOG) != PGF_RISK_NONE)
+		ereport(ERROR, errcode(blocker->sqlstate),
+				errmsg("cannot maintain table \"%s\": %s", target->table->label,
+					   blocker->cause),
+				errdetail("The error was: %s.", target->log_error->message),
+				errhint("%s", blocker->hint));
 }
 
 static void
@@ -88,48 +88,49 @@ check_identity(const PgfTableLog *log, const char *expected_id)
 				errhint("Ask again if the new table needs maintenance."));
 }
 
-PgfSubject
-pgf_subject(const PgfTable *table, const PgfRemedyOptions *options, bool find_zordered)
+PgfTarget
+pgf_target(const PgfTable *table, const PgfRemedyOptions *options, bool find_zordered)
 {
-	Reading reading = {.subject = {table}};
-	PgfSubject *subject = &reading.subject;
+	Reading reading = {.target = {table}};
+	PgfTarget *target = &reading.target;
 
 	if (find_zordered)
 		reading.zorder_by = pgf_zorder_names(options);
-	subject->log_error = pgf_try(read_log, &reading);
-	if (subject->log_error != NULL &&
-		(options->table_id != NULL || subject->damage != NULL ||
-		 !pgf_log_is_closed_to_us(subject->log_error)))
-		ReThrowError(subject->log_error);
-	if (subject->layout != NULL)
+	target->log_error = pgf_try(read_log, &reading);
+	if (target->log_error != NULL &&
+		(options->table_id != NULL || target->damage != NULL ||
+		 !pgf_log_is_closed_to_us(target->log_error)))
+		ReThrowError(target->log_error);
+	if (target->layout != NULL)
 		check_identity(reading.log, options->table_id);
 
-	pgf_refuse_maintenance(table, subject->layout ? pgf_never_maintain(reading.log)
-												  : pgf_never_maintain_unread(table));
-	pgf_options_check(table, subject->layout, options);
-	if (subject->log_error != NULL)
-		check_unread_is_allowed(subject);
+	pgf_refuse_maintenance(table, target->layout
+									  ? pgf_ineligible_reason(reading.log)
+									  : pgf_ineligible_reason_without_log(table));
+	pgf_options_check(table, target->layout, options);
+	if (target->log_error != NULL)
+		check_unread_is_allowed(target);
 	else
 	{
-		refuse("maintain", table, pgf_checkpoint_obstacles(subject->damage));
-		subject->risk = pgf_find_risk(reading.log, subject->layout);
+		refuse("maintain", table, pgf_checkpoint_blockers(target->damage));
+		target->risk = pgf_find_risk(reading.log, target->layout);
 	}
 	if (reading.log != NULL)
 		pgf_table_log_close(reading.log);
-	return *subject;
+	return *target;
 }
 
 bool
-pgf_check_rewrite(const PgfSubject *subject)
+pgf_check_rewrite(const PgfTarget *target)
 {
 	PgfRewriteRisk risk;
 
-	if (subject->layout == NULL)
+	if (target->layout == NULL)
 		return false;
-	refuse("rewrite", subject->table, pgf_damage_obstacles(subject->damage));
-	risk = pgf_unaccepted_risk(subject->table, subject->layout, subject->risk);
+	refuse("rewrite", target->table, pgf_damage_blockers(target->damage));
+	risk = pgf_unaccepted_risk(target->table, target->layout, target->risk);
 	if (risk == PGF_RISK_INCREMENTAL)
-		refuse("rewrite", subject->table, list_make1(pgf_risk_obstacle(risk)));
+		refuse("rewrite", target->table, list_make1(pgf_risk_blocker(risk)));
 	return risk == PGF_RISK_DATAFLOW;
 }
 
@@ -146,22 +147,22 @@ figures(int64 version, int64 files, int64 bytes, int64 deleted_rows)
 }
 
 const char *
-pgf_subject_json(const PgfSubject *subject)
+pgf_target_json(const PgfTarget *target)
 {
-	const PgfLayout *layout = subject->layout;
+	const PgfLayout *layout = target->layout;
 	PgfJsonWriter json;
 
 	if (layout == NULL)
 		return NULL;
 	json = figures(layout->version, layout->totals.files, layout->totals.bytes,
 				   layout->totals.deleted_rows);
-	pgf_write_count(&json, "checkpoint", subject->checkpoint_version);
+	pgf_write_count(&json, "checkpoint", target->checkpoint_version);
 	pgf_write_bool(&json, "vordered", layout->is_vordered);
 	return pgf_written_object(&json);
 }
 
 PgfTableLog *
-pgf_subject_after(const PgfJob *job, PgfVerdict *verdict)
+pgf_target_after(const PgfJob *job, PgfVerdict *verdict)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
 	PgfDeltaHealth after = pgf_log_health(log, &pgf_default_thresholds).figures;

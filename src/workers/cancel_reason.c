@@ -1,11 +1,11 @@
 /*
- * objection.c
+ * cancel_reason.c
  *	  A policy's last word on its job, since starting Spark can take minutes.
  */
 #include "postgres.h"
 
 #include "jobs/engine.h"
-#include "workers/objection.h"
+#include "workers/cancel_reason.h"
 #include "workers/writer_wait.h"
 
 /* NULL if a user has since requested this job directly, so that no policy applies. */
@@ -18,7 +18,7 @@ policy_of(const PgfJob *job)
 }
 
 const char *
-pgf_policy_objection(const PgfJob *job)
+pgf_policy_cancel_reason(const PgfJob *job)
 {
 	const PgfRecord *policy = policy_of(job);
 
@@ -26,11 +26,11 @@ pgf_policy_objection(const PgfJob *job)
 		return NULL;
 	if (job->engine != pgf_engine(job->table->server->engine))
 		return "the server has a new engine";
-	return pgf_field(policy, "objection");
+	return pgf_field(policy, "cancel_reason");
 }
 
 const char *
-pgf_writer_objection(const PgfJob *job)
+pgf_writer_cancel_reason(const PgfJob *job)
 {
 	const PgfRecord *policy = pgf_can_fail_writers(job->action) ? policy_of(job) : NULL;
 	int64 quiet_ms = policy ? pgf_field_count(policy, "quiet_ms") : 0;

@@ -1,5 +1,5 @@
 /*
- * census.c
+ * clone_cache.c
  *	  What this process has lately learnt of which tables are shallow clones.
  */
 #include "postgres.h"
@@ -14,7 +14,7 @@
 #include "pg/text.h"
 #include "pg/wait.h"
 #include "table/spark.h"
-#include "vacuum/census.h"
+#include "vacuum/clone_cache.h"
 #include "vacuum/raises.h"
 
 /*
@@ -30,7 +30,7 @@ typedef struct Lakehouse
 	List *tables;
 } Lakehouse;
 
-typedef struct Census
+typedef struct CloneCache
 {
 	MemoryContext context;
 	int64 began_ms;
@@ -40,9 +40,9 @@ typedef struct Census
 	int64 raises;	   /* their stamp, for the same reason */
 	List *lakehouses;
 	HTAB *tables; /* by location */
-} Census;
+} CloneCache;
 
-static Census census;
+static CloneCache clone_cache;
 
 static uint32
 hash_location(const void *key, Size size)
@@ -62,17 +62,17 @@ static HTAB *
 new_index(void)
 {
 	HASHCTL control = {.keysize = sizeof(char *),
-					   .entrysize = sizeof(PgfCensusTable),
+					   .entrysize = sizeof(PgfCachedTable),
 					   .hash = hash_location,
 					   .match = compare_locations,
-					   .hcxt = census.context};
+					   .hcxt = clone_cache.context};
 
-	return hash_create("pg_fabric census", 256, &control,
+	return hash_create("pg_fabric clone cache", 256, &control,
 					   HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
 }
 
 void
-pgf_census_begin(void)
+pgf_clone_cache_begin(void)
 {
 	/* A user's next statement sees what has happened since the last. */
 	TimestampTz statement =
@@ -83,45 +83,46 @@ pgf_census_begin(void)
 				  "ids");
 	int64 raises = pgf_raises_stamp();
 
-	if (pgf_clock_ms() < census.expires_ms && statement == census.statement &&
-		strcmp(holds, census.holds) == 0 && raises == census.raises)
+	if (pgf_clock_ms() < clone_cache.expires_ms && statement == clone_cache.statement &&
+		strcmp(holds, clone_cache.holds) == 0 && raises == clone_cache.raises)
 		return;
 
-	if (census.context == NULL)
-		census.context = AllocSetContextCreate(TopMemoryContext, "pg_fabric census",
-											   ALLOCSET_DEFAULT_SIZES);
-	MemoryContextReset(census.context);
-	census = (Census){census.context, pgf_clock_ms(), .statement = statement,
-					  .raises = raises};
-	census.holds = MemoryContextStrdup(census.context, holds);
-	census.tables = new_index();
+	if (clone_cache.context == NULL)
+		clone_cache.context = AllocSetContextCreate(
+			TopMemoryContext, "pg_fabric clone cache", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(clone_cache.context);
+	clone_cache = (CloneCache){clone_cache.context, pgf_clock_ms(),
+							   .statement = statement, .raises = raises};
+	clone_cache.holds = MemoryContextStrdup(clone_cache.context, holds);
+	clone_cache.tables = new_index();
 }
 
 void
-pgf_census_end(void)
+pgf_clone_cache_end(void)
 {
 	int64 now_ms = pgf_clock_ms();
 
-	if (census.expires_ms == 0)
-		census.expires_ms = now_ms + Min(LIFE_IN_SEARCHES * (now_ms - census.began_ms),
-										 LONGEST_LIFE_MS);
+	if (clone_cache.expires_ms == 0)
+		clone_cache.expires_ms =
+			now_ms +
+			Min(LIFE_IN_SEARCHES * (now_ms - clone_cache.began_ms), LONGEST_LIFE_MS);
 }
 
-static PgfCensusTable *
+static PgfCachedTable *
 enter_table(const char *lakehouse_id, const PgfListedTable *listed)
 {
 	const PgfTable *table = listed->table;
 	const char *location = pgf_to_utf8(pgf_spark_location(table));
-	PgfCensusTable *known = hash_search(census.tables, &location, HASH_FIND, NULL);
+	PgfCachedTable *known = hash_search(clone_cache.tables, &location, HASH_FIND, NULL);
 
 	if (known == NULL)
 	{
-		PgfCensusTable new = {MemoryContextStrdup(census.context, location),
-							  MemoryContextStrdup(census.context, lakehouse_id),
-							  MemoryContextStrdup(census.context, table->schema),
-							  MemoryContextStrdup(census.context, table->name)};
+		PgfCachedTable new = {MemoryContextStrdup(clone_cache.context, location),
+							  MemoryContextStrdup(clone_cache.context, lakehouse_id),
+							  MemoryContextStrdup(clone_cache.context, table->schema),
+							  MemoryContextStrdup(clone_cache.context, table->name)};
 
-		known = hash_search(census.tables, &new.location, HASH_ENTER, NULL);
+		known = hash_search(clone_cache.tables, &new.location, HASH_ENTER, NULL);
 		*known = new;
 	}
 	known->is_read &= known->is_shortcut == listed->is_shortcut;
@@ -134,14 +135,14 @@ find_lakehouse(const char *id)
 {
 	ListCell *cell;
 
-	foreach (cell, census.lakehouses)
+	foreach (cell, clone_cache.lakehouses)
 		if (strcmp(((Lakehouse *) lfirst(cell))->id, id) == 0)
 			return lfirst(cell);
 	return NULL;
 }
 
 const List *
-pgf_census_tables(const PgfServer *server, bool afresh)
+pgf_clone_cache_tables(const PgfServer *server, bool afresh)
 {
 	const char *id = pgf_lakehouse(server)->id;
 	Lakehouse *lakehouse = find_lakehouse(id);
@@ -160,12 +161,12 @@ pgf_census_tables(const PgfServer *server, bool afresh)
 		tables = lappend(tables, enter_table(id, listed));
 	}
 
-	caller = MemoryContextSwitchTo(census.context);
+	caller = MemoryContextSwitchTo(clone_cache.context);
 	if (lakehouse == NULL)
 	{
 		lakehouse = palloc(sizeof(Lakehouse));
 		*lakehouse = (Lakehouse){pstrdup(id)};
-		census.lakehouses = lappend(census.lakehouses, lakehouse);
+		clone_cache.lakehouses = lappend(clone_cache.lakehouses, lakehouse);
 	}
 	tables = list_copy(tables);
 	list_free(lakehouse->tables);
@@ -174,16 +175,16 @@ pgf_census_tables(const PgfServer *server, bool afresh)
 	return tables;
 }
 
-PgfCensusTable *
-pgf_census_table_around(const char *beginning)
+PgfCachedTable *
+pgf_clone_cache_table_around(const char *beginning)
 {
 	char *folder = pstrdup(beginning);
-	PgfCensusTable *table = NULL;
+	PgfCachedTable *table = NULL;
 
 	for (char *slash; table == NULL && (slash = strrchr(folder, '/')) != NULL;)
 	{
 		*slash = '\0';
-		table = hash_search(census.tables, &folder, HASH_FIND, NULL);
+		table = hash_search(clone_cache.tables, &folder, HASH_FIND, NULL);
 	}
 	return table;
 }

@@ -1,0 +1,42 @@
+/*
+ * clone_cache.h
+ *	  What this process has lately learnt of which tables are shallow clones.
+ *
+ * Any log can become a clone's at any time, and nothing announces it, so finding clones
+ * means reading every table.  To keep the vacuums of a fleet from each doing that,
+ * those that follow one another closely share a clone cache.  Everything can throw, and
+ * needs no transaction.
+ */
+#ifndef PGF_CLONE_CACHE_H
+#define PGF_CLONE_CACHE_H
+
+#include "table/table.h"
+
+/* It lasts until the next pgf_clone_cache_begin(). */
+typedef struct PgfCachedTable
+{
+	const char *location; /* in UTF-8 */
+	const char *lakehouse_id;
+	const char *schema;
+	const char *name;
+	bool is_shortcut;
+
+	/* What the caller has found.  All are clear in a table that is new. */
+	bool is_read;
+	bool is_clone;
+	const struct PgfCachedTable *source; /* of all that it refers to, if known */
+
+	int64 raised_retention_ms; /* by a job that the current search counts; or 0 */
+} PgfCachedTable;
+
+/* These bracket a search.  The first forgets a clone cache that is out of date. */
+extern void pgf_clone_cache_begin(void);
+extern void pgf_clone_cache_end(void);
+
+/* A lakehouse's PgfCachedTables.  It is listed if it has not been, or if "afresh". */
+extern const List *pgf_clone_cache_tables(const PgfServer *server, bool afresh);
+
+/* The table in whose folder every path with this beginning lies, or NULL. */
+extern PgfCachedTable *pgf_clone_cache_table_around(const char *beginning);
+
+#endif
