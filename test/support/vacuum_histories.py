@@ -1,4 +1,4 @@
-"""Random table histories, written by real Spark, with what its VACUUM DRY RUN says of each.
+"""Random table histories, written by real Spark, with what its VACUUM does to each.
 
 Neither depends on the extension, so both are cached by seed and runtime. To fill the cache ahead
 of the tests: PGF_VACUUM_SEEDS=1-100 tools/python -m support.vacuum_histories
@@ -62,6 +62,12 @@ def seeds(variable: str = "PGF_VACUUM_SEEDS", default: str = "1-3") -> list[int]
 
 def files_of(table: Path) -> list[str]:
     return sorted(str(file.relative_to(table)) for file in table.rglob("*") if file.is_file())
+
+
+def contents_of(table: Path) -> list[str]:
+    """The files and folders, apart from the log's."""
+    paths = (path.relative_to(table) for path in table.rglob("*"))
+    return sorted(str(path) for path in paths if path.parts[0] != "_delta_log")
 
 
 def _now_ms() -> int:
@@ -147,6 +153,8 @@ class _Writer:
             time.sleep(0.02)  # file times come from a coarser clock than ours
             marks += [_now_ms()] * cuts.count(done)
             time.sleep(0.02)
+        for empty in ("empty", "_empty", "loose/empty"):
+            (self.folder / empty).mkdir(parents=True)
         return marks
 
 
@@ -159,6 +167,8 @@ class History:
     retain_hours: int | None
     doomed: dict[str, list[str]]
     """The files of Spark's DRY RUN, for "full", "lite" and "inventory"."""
+    left: list[str]
+    """The table's contents after Spark's full VACUUM."""
 
     def copy_to(self, table: Path) -> None:
         """Copy the table, aged as of now."""
@@ -192,7 +202,7 @@ def _dry_run(spark: SparkSession, table: Path, clauses: str) -> list[str]:
     return sorted(str(path.relative_to(table)) for path in paths if not path.is_dir())
 
 
-def _ask_spark(spark: SparkSession, history: History) -> dict[str, list[str]]:
+def _ask_spark(spark: SparkSession, history: History) -> tuple[dict[str, list[str]], list[str]]:
     table = history.folder / "aged"
     history.copy_to(table)
     spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
@@ -209,8 +219,10 @@ def _ask_spark(spark: SparkSession, history: History) -> dict[str, list[str]]:
         modes["lite"] = "LITE"
     retain = f"RETAIN {history.retain_hours} HOURS" if history.retain_hours else ""
     doomed = {mode: _dry_run(spark, table, f"{how} {retain}") for mode, how in modes.items()}
+    spark.sql(f"VACUUM delta.`{table}` {retain}").collect()
+    left = contents_of(table)
     shutil.rmtree(table)
-    return doomed
+    return doomed, left
 
 
 def history(seed: int) -> History:
@@ -218,8 +230,8 @@ def history(seed: int) -> History:
         dice, spark = random.Random(seed), spark_session()
         marks = _Writer(spark, folder / "table", dice).write()
         written, retain = _now_ms(), dice.choice(_RETAIN_HOURS)
-        doomed = _ask_spark(spark, History(folder, seed, marks, written, retain, {}))
-        (folder / "history.json").write_text(json.dumps([marks, written, retain, doomed]))
+        answers = _ask_spark(spark, History(folder, seed, marks, written, retain, {}, []))
+        (folder / "history.json").write_text(json.dumps([marks, written, retain, *answers]))
 
     folder = cached_folder(f"history-{seed}", [Path(__file__), Path(ageing.__file__)], write)
     return History(folder, seed, *json.loads((folder / "history.json").read_text()))
