@@ -1,9 +1,9 @@
 /*
  * limits.h
- *	  What a log may contain. docs/delta-log.md states each of these.
+ *	  Limits on what a Delta log may contain.  The manual lists each of them.
  *
- * They are far above what writers produce, and keep a hostile or damaged log
- * from taking unbounded memory, stack or time.
+ * They are far above what writers produce, and keep a hostile or damaged log from
+ * taking unbounded memory, stack or time.
  */
 #ifndef PGF_DELTA_LIMITS_H
 #define PGF_DELTA_LIMITS_H
@@ -25,7 +25,10 @@
 #define PGF_MAX_FOOTER_MIB 64
 #define PGF_MAX_PARQUET_FIELDS 100000
 
-/* Run lengths let a few bytes claim billions of rows. Real files have under 1. */
+/*
+ * Run-length encoding lets a few bytes claim billions of values.  Real files hold less
+ * than one value per byte.
+ */
 #define PGF_MAX_VALUES_PER_BYTE 256
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * findings.c
- *	  Reads a table once for all finders, and words their remedies.
+ *	  Reads a table once for all the finders, and writes their remedies as SQL.
  */
 #include "postgres.h"
 
@@ -12,7 +12,7 @@
 
 static void find_foreign_owner(PgfFindings *findings);
 
-/* The first three decide whether the others may advise a rewrite. */
+/* The first three run first because they set no_rewrite, which later finders read. */
 static void (*const finders[])(PgfFindings *) = {
 	pgf_find_damage_problems, pgf_find_changed_rows,		pgf_find_rewrite_risk,
 	pgf_find_layout_problems, pgf_find_statistics_problems, find_foreign_owner,
@@ -56,6 +56,7 @@ pgf_reading_remedy(const PgfFindings *findings, const char *function,
 	return query(findings, function, "", clauses);
 }
 
+/* Reports a table that something else manages, and that we therefore never maintain. */
 static void
 find_foreign_owner(PgfFindings *findings)
 {

@@ -1,8 +1,12 @@
 /*
  * findings.h
- *	  Every problem that a table's log shows, each with its remedy.
+ *	  Listing every problem that a table's log shows, each with its remedy.
  *
- * Results are palloc'd.  Everything can throw, and needs no transaction.
+ * Callers need only pgf_table_findings().  It reads the table once, and passes a
+ * PgfFindings to each finder, a function that looks for one family of problems and
+ * reports them with pgf_add_finding().
+ *
+ * Results are palloc'd.  Every function can throw, and none needs a transaction.
  */
 #ifndef PGF_FINDINGS_H
 #define PGF_FINDINGS_H
@@ -37,7 +41,7 @@ typedef struct PgfFindings
 	PgfDiagnosis diagnosis;
 	const char *never_maintained; /* why, or NULL */
 	const PgfDamage *damage;
-	const char *no_rewrite; /* what to say in place of one, if it would be refused */
+	const char *no_rewrite; /* advice that replaces a forbidden rewrite */
 	List *found;
 } PgfFindings;
 
@@ -50,13 +54,14 @@ extern PgfFinding *pgf_add_finding(PgfFindings *findings, const char *kind,
 								   const char *remedy);
 
 /*
- * A call of an acting function on the table, with more arguments such as ", x => 1" or
- * "".  Where that would be refused, a comment that says what to do "in_spark" instead.
+ * Returns SQL that calls fabric.<function> on the table.  "arguments" is "", or more
+ * arguments such as ", x => 1".  If the call would be refused, returns an SQL comment
+ * that recommends the Spark command "in_spark" instead.
  */
 extern const char *pgf_acting_remedy(const PgfFindings *findings, const char *function,
 									 const char *arguments, const char *in_spark);
 
-/* A query of a reading function on the table, with clauses such as " WHERE x" or "". */
+/* Returns a query of fabric.<function>, ending in "clauses", such as " WHERE x". */
 extern const char *pgf_reading_remedy(const PgfFindings *findings, const char *function,
 									  const char *clauses);
 

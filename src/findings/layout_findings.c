@@ -2,7 +2,8 @@
  * layout_findings.c
  *	  Findings about a table's files, partitions and checkpoints.
  *
- * Their figures are those of the unconditional command that the remedy names.
+ * A finding's figures predict the command that its remedy names, such as optimize().
+ * maybe_optimize() may rewrite less.
  */
 #include "postgres.h"
 
@@ -10,7 +11,7 @@
 #include "findings/findings.h"
 #include "pg/text.h"
 
-/* How far back a table is seen to be overwritten. */
+/* How many of the latest commits are searched for overwrites. */
 #define RECENT_COMMITS 20
 
 static const PgfRemedyOptions no_options = {0};
@@ -57,6 +58,7 @@ add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
 	set_figures(pgf_add_finding(findings, kind, severity, detail, remedy), plan);
 }
 
+/* Counts the files with enough deleted rows for OPTIMIZE to rewrite them. */
 static int64
 count_riddled_files(const PgfLayout *layout)
 {
@@ -97,6 +99,7 @@ find_deleted_rows(PgfFindings *findings)
 				&plan);
 }
 
+/* Reports small files and over-partitioning.  "plan" is that of a plain OPTIMIZE. */
 static void
 find_small_files(PgfFindings *findings, const PgfRewritePlan *plan)
 {
@@ -133,6 +136,7 @@ count_overwrite(void *count, const PgfDeltaAction *action)
 	pgf_arena_free(&arena);
 }
 
+/* Reports a writer that keeps replacing the table, which makes compaction futile. */
 static void
 find_overwrites(PgfFindings *findings)
 {
@@ -154,6 +158,10 @@ find_overwrites(PgfFindings *findings)
 							   " LIMIT " CppAsString2(RECENT_COMMITS)));
 }
 
+/*
+ * Reports files that liquid clustering has not ordered.  Files clustered in another way
+ * need OPTIMIZE FULL; new files need only a plain OPTIMIZE.
+ */
 static void
 find_unclustered_files(PgfFindings *findings, const PgfRewritePlan *plan)
 {

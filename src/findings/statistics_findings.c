@@ -18,6 +18,7 @@ setting_remedy(const PgfFindings *findings, const char *argument, const char *pr
 		psprintf("ALTER TABLE ... SET TBLPROPERTIES ('%s' = '%s')", property, value));
 }
 
+/* Warns if Spark's optimizer is given statistics for a table with deletion vectors. */
 static void
 find_injection(PgfFindings *findings)
 {
@@ -51,7 +52,10 @@ look_for_extended_statistics(const PgfTableLog *log, void *found, PgfReadError *
 		   error->kind == PGF_READ_NOT_FOUND;
 }
 
-/* A folder may have nothing to do with Fabric. */
+/*
+ * Reports stale extended statistics.  Only Fabric keeps those, so a local folder is
+ * checked only if it has some.
+ */
 static void
 find_staleness(PgfFindings *findings)
 {
@@ -67,7 +71,10 @@ find_staleness(PgfFindings *findings)
 							  "StatisticsStore.recomputeStatisticsWithCompaction"));
 }
 
-/* Whoever lists the columns by name has chosen to leave the others out. */
+/*
+ * Reports columns beyond the number for which Delta collects statistics.  A table that
+ * lists its statistics columns by name has left the others out on purpose.
+ */
 static void
 find_unindexed_columns(PgfFindings *findings)
 {

@@ -11,7 +11,7 @@
 #include "table/listing.h"
 #include "table/table_scan.h"
 
-/* Each lies inside the range that reported results of the procedure leave open. */
+/* Each threshold is consistent with the reported results of Microsoft's procedure. */
 const PgfThresholds pgf_default_thresholds = {.deleted_share = 0.2,
 											  .small_file_bytes = 20000000,
 											  .small_file_rows = 300000,
@@ -27,12 +27,13 @@ static const char *const anomaly_names[] = {
 	[PGF_ANOMALY_SMALL_FILES] = "Many small files",
 	[PGF_ANOMALY_CHECKPOINT] = "No recent checkpoint"};
 
-/* Where each bin but the last ends. */
+/* The exclusive upper bound of each histogram bin but the last. */
 static const int64 row_bin_ends[PGF_HEALTH_BINS - 1] = {
 	1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
 static const int64 size_bin_ends[PGF_HEALTH_BINS - 1] = {
 	1, 1 << 10, 1 << 14, 1 << 18, 1 << 22, 1 << 26, 1 << 30, INT64CONST(1) << 34};
 
+/* Counts the files in the bins that lie wholly below the limit. */
 static int64
 files_surely_below(const int64 *histogram, const int64 *bin_ends, int64 limit)
 {
@@ -43,6 +44,7 @@ files_surely_below(const int64 *histogram, const int64 *bin_ends, int64 limit)
 	return files;
 }
 
+/* Is the average file small, or are most files? Tiny tables are exempt. */
 static bool
 has_small_files(const PgfDeltaHealth *figures, const PgfThresholds *limits)
 {
@@ -58,7 +60,7 @@ has_small_files(const PgfDeltaHealth *figures, const PgfThresholds *limits)
 		rows / files < limits->small_file_rows)
 		return true;
 
-	/* A few large files lift the mean over any number of small ones. */
+	/* A few large files can hide many small ones in the mean, so use the histograms. */
 	small = files_surely_below(figures->file_size_histogram, size_bin_ends,
 							   limits->small_file_bytes);
 	if (rows != PGF_UNKNOWN)
@@ -172,7 +174,11 @@ list_onelake(void *argument)
 	inventory->listed = pgf_onelake_list(inventory->server);
 }
 
-/* OneLake also has the tables that the endpoint has yet to discover. */
+/*
+ * Lists the tables to ask the endpoint about.  OneLake's list is preferred, since it
+ * includes tables that the endpoint has yet to discover.  If OneLake fails, returns an
+ * entry for that error, followed by the endpoint's own list.
+ */
 static List *
 tables_for_endpoint(const PgfServer *server)
 {
@@ -200,7 +206,10 @@ is_undiscovered(const PgfListedTable *entry)
 	return entry->error != NULL && entry->error->sqlerrcode == ERRCODE_UNDEFINED_TABLE;
 }
 
-/* To the endpoint, a folder without commits looks like a table that it has not seen. */
+/*
+ * Drops the folders that have no commits, and so are not tables.  The endpoint gives
+ * the same error for those as for a table that it has yet to discover.
+ */
 static List *
 without_bare_folders(const List *listed)
 {
@@ -238,7 +247,7 @@ ask_about_entry(void *argument)
 		!pgf_ask_endpoint(entry->table, survey->prefetch, entry->state);
 }
 
-/* It is no one table's fault, and each would wait for the same answer. */
+/* Would every other table fail with this error too, perhaps after a long wait? */
 static bool
 concerns_all(const ErrorData *error)
 {
@@ -247,7 +256,10 @@ concerns_all(const ErrorData *error)
 			   ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION;
 }
 
-/* Leaves the health or an error in each entry.  False if the procedure is lacking. */
+/*
+ * Stores the health or an error in each entry.  Returns false if the endpoint lacks the
+ * health procedure.
+ */
 static bool
 ask_about_all(const List *listed)
 {

@@ -1,8 +1,11 @@
 /*
  * health.h
- *	  A table's health, from the SQL endpoint or from its log.
+ *	  Judging a table's health, by the SQL endpoint or by the table's Delta log.
  *
- * Whatever reads can throw, and needs no transaction.
+ * pgf_table_health() and pgf_lakehouse_health() choose the source and do all the work.
+ * A caller that already has the log's figures passes them to pgf_judge().
+ *
+ * Results are palloc'd.  Functions that read can throw, and need no transaction.
  */
 #ifndef PGF_HEALTH_H
 #define PGF_HEALTH_H
@@ -22,17 +25,17 @@ typedef enum PgfAnomaly
 	PGF_ANOMALY_CHECKPOINT
 } PgfAnomaly;
 
-/* Ours, since Microsoft publishes none.  docs/health.md explains them. */
+/* The limits by which a log is judged.  They are ours, as Microsoft publishes none. */
 typedef struct PgfThresholds
 {
-	double deleted_share; /* more than this share of the rows is many */
+	double deleted_share; /* a larger share of deleted rows is an anomaly */
 
 	/* A file is small if it is below both. */
 	int64 small_file_bytes;
 	int64 small_file_rows;
 	int64 many_files; /* fewer files than this are never too many */
 
-	/* A table below both is too tiny for its small files to matter. */
+	/* Small files do not matter in a table that is below both of these. */
 	int64 tiny_table_bytes;
 	int64 tiny_table_rows;
 
@@ -43,7 +46,7 @@ extern const PgfThresholds pgf_default_thresholds;
 
 typedef struct PgfHealth
 {
-	PgfHealthSource source; /* who answered, which need not be who was asked */
+	PgfHealthSource source; /* the source that answered */
 	int anomaly_type;		/* a PgfAnomaly, unless the endpoint has a new code */
 	const char *anomaly;
 	TimestampTz checked_at;
@@ -52,7 +55,7 @@ typedef struct PgfHealth
 	PgfDeltaHealth figures;
 } PgfHealth;
 
-/* Does this anomaly apply, be it the worst or not? */
+/* Does the anomaly apply, whether or not it is the worst? */
 extern bool pgf_has_anomaly(const PgfDeltaHealth *figures,
 							const PgfThresholds *thresholds, PgfAnomaly anomaly);
 
@@ -67,14 +70,14 @@ extern PgfHealth pgf_log_health(PgfTableLog *log, const PgfThresholds *threshold
 extern bool pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *error);
 
 /*
- * Asks the source, or the server's health_source if that is NULL.  The log answers, by
- * the default thresholds, for a folder and where the endpoint lacks the procedure.
+ * Asks "source", or the server's health_source if "source" is NULL.  For a folder, or
+ * if the endpoint lacks the health procedure, judges the log by the default thresholds.
  */
 extern PgfHealth pgf_table_health(const PgfTable *table, const PgfHealthSource *source);
 
 /*
- * The health of every table of a server, or in a folder if that is NULL: a list of
- * PgfListedTable, each with a PgfHealth as its state or with an error.
+ * Checks every table of a server, or of "folder" if "server" is NULL.  Returns a list
+ * of PgfListedTable, each with an error or with a PgfHealth as its state.
  */
 extern List *pgf_lakehouse_health(const PgfServer *server, const char *folder,
 								  const PgfHealthSource *source);

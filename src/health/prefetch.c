@@ -2,8 +2,9 @@
  * prefetch.c
  *	  Asking the SQL endpoint about the health of one table, or of many at once.
  *
- * Each question is a batch of its own, and several connections share them.  One batch
- * of many calls would run them in turn, and an error in one could end the rest.
+ * Each table's query is a T-SQL batch of its own, and the queries are spread over
+ * several connections.  A single batch would run them one after another, and an error
+ * in one could abort the rest.
  */
 #include "postgres.h"
 
@@ -13,7 +14,7 @@
 #include "health/prefetch.h"
 #include "pg/try.h"
 
-/* A login costs a dozen round trips, which only several tables repay. */
+/* A login takes a dozen round trips, so each connection must serve several tables. */
 #define TABLES_PER_CONNECTION 8
 #define MAX_CONNECTIONS 8
 
@@ -31,8 +32,8 @@ struct PgfHealthPrefetch
 	MemoryContext context;
 	bool lacks_procedure;
 	int count;
-	int next;	/* the first question that the caller has not come to */
-	int unsent; /* the first that may yet be sent ahead */
+	int next;	/* the first query not yet asked for */
+	int unsent; /* the first that can still be sent ahead */
 	Question questions[FLEXIBLE_ARRAY_MEMBER];
 };
 
@@ -57,7 +58,10 @@ send_question(void *argument)
 	question->asked = pgf_endpoint_prefetch_health(question->table);
 }
 
-/* Once one cannot be sent ahead, the rest wait their turn, which reports any error. */
+/*
+ * Sends the next queries, one for each connection.  After a failure nothing more is
+ * sent ahead: each query is then sent when it is asked for, which reports any error.
+ */
 static void
 send_ahead(PgfHealthPrefetch *prefetch)
 {
@@ -75,7 +79,11 @@ send_ahead(PgfHealthPrefetch *prefetch)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The first question goes alone, to find out whether the endpoint can answer any. */
+/*
+ * Moves on to the table's query, stopping those that the caller skipped, and returns
+ * its stream if it was sent ahead.  Nothing is sent ahead of the first query, which
+ * shows whether the endpoint can answer at all.
+ */
 static PgfSqlStream *
 advance_to(PgfHealthPrefetch *prefetch, const PgfTable *table)
 {
@@ -98,6 +106,7 @@ advance_to(PgfHealthPrefetch *prefetch, const PgfTable *table)
 	return NULL;
 }
 
+/* Reads the endpoint's answer.  Returns false if it lacks the health procedure. */
 static bool
 take_answer(const PgfTable *table, PgfSqlStream *asked, PgfHealth *health)
 {

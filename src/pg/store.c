@@ -50,7 +50,9 @@ pgf_transaction_end(bool began)
 	MemoryContextSwitchTo(caller);
 }
 
-/* InvalidOid if the extension is missing, or its tables are of another version. */
+/*
+ * Returns InvalidOid if the extension is missing, or is not at this library's version.
+ */
 static Oid
 extension_owner(void)
 {
@@ -107,6 +109,7 @@ copy_records(const SPITupleTable *table)
 	return records;
 }
 
+/* Runs the query through SPI, and copies its rows into the caller's memory context. */
 static List *
 run_query(const char *query, const char *const *arguments, int count)
 {
@@ -163,7 +166,7 @@ pgf_store_execute(const char *const *query_and_arguments, int count)
 	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
 
-	/* Our smallest tables are never analyzed, so the planner overrates many queries. */
+	/* Our smallest tables are never analyzed, so inflated costs would trigger JIT. */
 	set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
 					  0, false);
 

@@ -1,6 +1,10 @@
 /*
  * store.h
  *	  Queries on our private tables, run as the extension's owner.
+ *
+ * Run a query with pgf_store() or pgf_store_one(), and read its columns by name with
+ * pgf_field().  Arguments and results are all text, so a query casts its parameters, as
+ * in $1::bigint.
  */
 #ifndef PGF_STORE_H
 #define PGF_STORE_H
@@ -30,19 +34,20 @@ extern PgfRecord *pgf_first_record(List *records);
 /* Is the extension in this database, at this library's version?  Can throw. */
 extern bool pgf_store_is_ready(void);
 
-/* A column by name.  Null is NULL, -1 or false. */
+/* Return a column by name.  An SQL null becomes NULL, -1 or false. */
 extern const char *pgf_field(const PgfRecord *record, const char *column);
 extern int64 pgf_field_count(const PgfRecord *record, const char *column);
 extern bool pgf_field_bool(const PgfRecord *record, const char *column);
 
-/* As arguments.  A negative count is null. */
+/* Format values as arguments of pgf_store().  A negative count becomes null. */
 extern const char *pgf_count_argument(int64 count);
 extern const char *pgf_bool_argument(bool value);
 extern const char *pgf_time_argument(TimestampTz time);
 
 /*
- * Brackets other catalog work that may run in a worker: opens a transaction if none is
- * open, and keeps the current memory context.  Pass the result of one to the other.
+ * Put these around catalog access that may run in a worker.  The first opens a
+ * transaction if none is open; pass its result to the second, which then commits.
+ * Neither changes the current memory context.
  */
 extern bool pgf_transaction_begin(void);
 extern void pgf_transaction_end(bool began);

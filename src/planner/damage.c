@@ -1,6 +1,6 @@
 /*
  * damage.c
- *	  Words each kind of damage, as a blocker to jobs and as a finding.
+ *	  Describes each kind of damage, as a blocker to jobs and as a finding.
  */
 #include "postgres.h"
 
@@ -60,6 +60,7 @@ pgf_find_damage(PgfTableLog *log)
 	return search.damage;
 }
 
+/* Describes one kind of damage in a lowercase clause, with a file as an example. */
 static const char *
 describe(const PgfDamage *damage, PgfDamageKind kind)
 {

@@ -1,9 +1,11 @@
 /*
  * damage.h
- *	  What a damaged table means for its maintenance: which jobs stop, and what to say.
+ *	  Deciding which jobs a damaged table stops, and explaining why.
  *
- * delta/damage.h finds the damage.  Results are palloc'd.  Everything can throw, and
- * needs no transaction.
+ * Call pgf_find_damage(), and pass its result to the functions that turn damage into
+ * blockers or text. delta/damage/damage.h defines the kinds of damage.
+ *
+ * Results are palloc'd.  Every function can throw, and none needs a transaction.
  */
 #ifndef PGF_DAMAGE_H
 #define PGF_DAMAGE_H
@@ -12,26 +14,31 @@
 #include "table/blocker.h"
 #include "table/table_log.h"
 
-/* Checks the latest snapshot, against every surviving commit. */
+/* Checks the latest snapshot against storage and every commit still in the log. */
 extern PgfDamage *pgf_find_damage(PgfTableLog *log);
 
-/* A decision's reason, for that or for a rewrite that changed rows; NULL if neither. */
+/*
+ * Returns the reason for a "damaged" decision: the first kind of damage found, or else
+ * a rewrite that changed the row count.  Returns NULL if there is neither.
+ */
 extern const char *pgf_damage_reason(const PgfTable *table, const PgfDamage *damage);
 
 /* A PgfBlocker for each kind of damage.  Any of them stops rewrites and vacuums. */
 extern List *pgf_damage_blockers(const PgfDamage *damage);
 
 /*
- * Those that stop a checkpoint too: Spark would copy a wrong one into the next, and
- * then clean up the commits that show the truth.
+ * Returns the blockers that also forbid a checkpoint.  Spark would copy a wrong
+ * checkpoint into the next one, and then delete the commits that could repair it.
  */
 extern List *pgf_checkpoint_blockers(const PgfDamage *damage);
 
-/* What a rewrite did to the number of rows, while the version before is held; or NULL.
+/*
+ * Describes how a rewrite changed the table's row count, for as long as the version
+ * before the rewrite is held.  Otherwise returns NULL.
  */
 extern const char *pgf_changed_rows(const PgfTable *table);
 
-/* One kind of damage that was found, as the kind of a finding and in words. */
+/* Return the finding's name, and the blocker, for a kind of damage that was found. */
 extern const char *pgf_damage_name(PgfDamageKind kind);
 extern PgfBlocker *pgf_damage_blocker(const PgfDamage *damage, PgfDamageKind kind);
 

@@ -1,9 +1,13 @@
 /*
  * decision.h
- *	  Whether a table is worth Spark's time, and for which command.
+ *	  Deciding whether a table needs maintenance, and which command to run.
  *
- * Nothing here writes or needs a transaction.  Results are palloc'd, and all but
- * pgf_check_read() can throw.
+ * pgf_decide() does everything for one table.  A sweep splits the work, so that it can
+ * read many logs at once: pgf_check_begin(), then pgf_check_read() on any thread, then
+ * pgf_check_conclude().
+ *
+ * Nothing here writes or needs a transaction.  Results are palloc'd.  pgf_check_read()
+ * returns its errors; the other steps can throw.
  */
 #ifndef PGF_DECISION_H
 #define PGF_DECISION_H
@@ -16,17 +20,17 @@ typedef enum PgfDecisionKind
 	PGF_DECISION_ACT,
 	PGF_DECISION_HEALTHY,
 	PGF_DECISION_SKIPPED,
-	PGF_DECISION_DAMAGED /* this can end without any change to the log */
+	PGF_DECISION_DAMAGED /* a repair may leave the log unchanged */
 } PgfDecisionKind;
 
 typedef struct PgfDecision
 {
 	PgfDecisionKind kind;
 
-	/* Always has the reason.  To act, set its role and pass it to pgf_enqueue(). */
+	/* The reason is always set.  To act, set the role and call pgf_enqueue(). */
 	PgfRequest request;
 
-	PgfHealth health; /* the verdict that counted */
+	PgfHealth health; /* the verdict that the decision rests on */
 
 	/* The request's predicted effect on the table; -1 if the log could not be read. */
 	int64 files_before;
@@ -36,28 +40,28 @@ typedef struct PgfDecision
 } PgfDecision;
 
 /*
- * The one decision behind maybe_optimize() and the sweeper, here for a user who asks.
- *  "options" are the first
- * three of remedy_options.h, or NULL.  With thresholds, the log is judged by them; with
- * NULL, the server's health_source gives the verdict.  A table that cannot be checked
- * is an error, and so are options that its log shows to be impossible.
+ * Decides for a user's call, such as maybe_optimize().  "options" is NULL, or JSON with
+ * vorder, zorder_by and partitions (see remedy_options.h).  Given thresholds, the log
+ * is judged by them; given NULL, the server's health_source gives the verdict.  Throws
+ * if the table cannot be checked, or if its log shows the options to be impossible.
  */
 extern PgfDecision pgf_decide(const PgfTable *table, const char *options,
 							  const PgfThresholds *thresholds);
 
-/* The same for a policy, in three steps.  The second can run for many tables at once.
- */
+/* A decision in progress, as made for a policy. */
 typedef struct PgfCheck PgfCheck;
 
 /* Reads nothing.  The check lasts as long as the current memory context. */
 extern PgfCheck *pgf_check_begin(const PgfTable *table, const char *options,
 								 const PgfThresholds *thresholds);
 
-/* Spares it the commits up to a checkpoint in which an earlier check found no damage.
+/*
+ * Names a checkpoint that an earlier check found sound, so that the search for damage
+ * can skip the commits up to that version.
  */
 extern void pgf_check_trust_checkpoint(PgfCheck *check, int64 version);
 
-/* Is the endpoint its judge, so that its table belongs in a prefetch? */
+/* Will the check ask the SQL endpoint? If so, its table belongs in a prefetch. */
 extern bool pgf_check_asks_endpoint(const PgfCheck *check);
 
 /*
@@ -67,13 +71,13 @@ extern bool pgf_check_asks_endpoint(const PgfCheck *check);
 extern bool pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot,
 						   PgfReadError *error);
 
-/* Did that find an anomaly, so that a remedy may follow?  Does not call PostgreSQL. */
+/* Did pgf_check_read() find an anomaly? Calls nothing in PostgreSQL. */
 extern bool pgf_check_found_anomaly(const PgfCheck *check);
 
 /*
- * Asks the endpoint if it is the judge, and decides.  "log_error" is why the log could
- * not be read, or NULL.  Goes back to storage only for a table that is to be acted on,
- * or in which the endpoint alone finds fault.  The prefetch may be NULL.
+ * Asks the SQL endpoint, if that is the health source, and decides.  "log_error" is why
+ * the log could not be read, or NULL.  Reads storage again only for a table that is to
+ * be acted on, or whose anomaly only the endpoint sees.  "prefetch" may be NULL.
  */
 extern PgfDecision pgf_check_conclude(PgfCheck *check, ErrorData *log_error,
 									  PgfHealthPrefetch *prefetch);

@@ -11,10 +11,10 @@
 #include "pg/text.h"
 #include "planner/partition_filter.h"
 
-/* Spark takes seconds to plan a much longer list. */
+/* Spark takes seconds to plan a WHERE clause that lists many more partitions. */
 #define MAX_LISTED_PARTITIONS 500
 
-/* A bound, and on which sides of it a value passes. */
+/* An operator, and whether it passes values below, equal to and above its bound. */
 typedef struct Comparison
 {
 	const char *symbol;
@@ -30,7 +30,7 @@ static const Comparison bounds[] = {{"<", true, false, false},
 
 typedef struct Condition
 {
-	int column;				 /* among the layout's partition columns */
+	int column;				 /* index into partition_columns */
 	const Comparison *bound; /* NULL for "one of" */
 	List *values;			 /* canonical, in UTF-8; a bound has one */
 	bool or_null;
@@ -78,6 +78,7 @@ find_column(const PgfTable *table, const PgfLayout *layout, const char *name)
 			: errhint("The table is not partitioned, so leave out partitions."));
 }
 
+/* Adds a JSON value to the condition, in the canonical form of the column's type. */
 static void
 add_value(const PgfLayout *layout, Condition *condition, const PgfJson *json)
 {
@@ -161,6 +162,7 @@ parse_values(const PgfLayout *layout, int column, const PgfJson *json)
 	return condition;
 }
 
+/* Parses one object of the option into a list of Conditions. */
 static List *
 parse_alternative(const PgfTable *table, const PgfLayout *layout, const PgfJson *object)
 {
@@ -209,11 +211,11 @@ pgf_filter_parse(const PgfTable *table, const PgfLayout *layout,
 	if (alternatives == NIL)
 		malformed("the array is empty");
 
-	/* An empty object asks nothing of a partition. */
+	/* An empty object matches every partition, so no filter is needed. */
 	return list_member_ptr(alternatives, NIL) ? NULL : new_filter(layout, alternatives);
 }
 
-/* Is it a value of its type, and text that this database can pass on unchanged? */
+/* Is the value valid for its type, and unchanged by the database's encoding? */
 static bool
 is_writable(PgfValueType type, PgfSlice value)
 {
@@ -267,7 +269,7 @@ holds(const PgfLayout *layout, const Condition *condition, size_t partition)
 		char buffer[PGF_VALUE_BUFFER_SIZE];
 		int order;
 
-		/* What is no value of its type is in no range. */
+		/* A value that is invalid for its type matches no range. */
 		if (pgf_value_canonical(type, value.data, buffer) == NULL)
 			return false;
 		order = pgf_value_compare(type, value.data, linitial(condition->values));
@@ -303,7 +305,7 @@ pgf_filter_passes(const PgfPartitionFilter *filter, size_t partition)
 	return false;
 }
 
-/* Exact numbers stand bare, since a cast would round one to fit its column. */
+/* Writes a Spark SQL literal.  Exact numbers get no cast, which could round them. */
 static const char *
 literal(PgfValueType type, const char *value)
 {

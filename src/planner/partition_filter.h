@@ -1,12 +1,14 @@
 /*
  * partition_filter.h
- *	  The "partitions" option: which partitions it means, and how Spark is told.
+ *	  The "partitions" option: matching partitions, and writing the filter as Spark SQL.
  *
- * It is an object, or an array of objects of which any may match.  Each member names a
- * partition column, and gives a value (null too), an array of values, or bounds such as
- * {">=": "2026-01-01", "<": "2026-02-01"}.
+ * The option is a JSON object, or an array of objects of which any may match.  Each
+ * member names a partition column, and gives a value (or null), an array of values, or
+ * bounds such as {">=": "2026-01-01", "<": "2026-02-01"}.
  *
- * Results are palloc'd.  Everything can throw.
+ * Make a filter with pgf_filter_parse() or pgf_filter_of().  Then test partitions with
+ * pgf_filter_passes(), or get the WHERE clause from pgf_filter_clause().  Results are
+ * palloc'd, and every function can throw.
  */
 #ifndef PGF_PARTITION_FILTER_H
 #define PGF_PARTITION_FILTER_H
@@ -15,17 +17,17 @@
 #include "delta/analysis/layout.h"
 #include "table/table.h"
 
-/* Refers to its layout.  NULL is the filter that every partition passes. */
+/* A filter must not outlive its layout.  A NULL filter passes every partition. */
 typedef struct PgfPartitionFilter PgfPartitionFilter;
 
-/* Checks the option, which may be NULL, against a described layout. */
+/* Parses the option, which may be NULL.  Needs only the layout's columns, not files. */
 extern PgfPartitionFilter *pgf_filter_parse(const PgfTable *table,
 											const PgfLayout *layout,
 											const PgfJson *partitions);
 
 /*
- * The filter for a list of partition numbers.  NULL if they are too many to list, or
- * one has a value that cannot be written.
+ * Returns a filter for a list of partition numbers.  Returns NULL if there are too many
+ * to list, or if a partition's value cannot be written in Spark SQL.
  */
 extern PgfPartitionFilter *pgf_filter_of(const PgfLayout *layout, const List *numbers);
 

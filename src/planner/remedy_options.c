@@ -48,7 +48,7 @@ write_count(PgfJsonWriter *json, const char *key, int64 count)
 		pgf_write_count(json, key, count);
 }
 
-/* The strings, each as "spell" gives it, with a separator between them. */
+/* Joins the strings with a separator, after passing each through "spell". */
 static char *
 join(const List *strings, char *(*spell)(const char *), const char *separator)
 {
@@ -89,7 +89,7 @@ pgf_options_write(const PgfRemedyOptions *options)
 	return pgf_written_object(&json);
 }
 
-/* The names on the way to a column. */
+/* Returns the names from the top-level column down to a nested field. */
 static List *
 path_to(const PgfDeltaSchema *schema, int column)
 {
@@ -122,6 +122,7 @@ impossible(const PgfTable *table, const char *what, const char *why, const char 
 			errhint("%s", hint));
 }
 
+/* Refuses a Z-order that Spark would refuse, before a session is started for it. */
 static void
 check_zorder(const PgfTable *table, const PgfLayout *layout, const List *names)
 {
@@ -152,7 +153,10 @@ check_zorder(const PgfTable *table, const PgfLayout *layout, const List *names)
 	}
 }
 
-/* The property outranks a session's setting, and no keyword turns V-Order off. */
+/*
+ * Does a table property force V-Order? The property overrides a session's setting, and
+ * OPTIMIZE has no keyword that turns V-Order off.
+ */
 static bool
 insists_on_vorder(const PgfLayout *layout)
 {

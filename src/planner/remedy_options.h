@@ -9,17 +9,20 @@
  *	partitions		optimize, purge: see partition_filter.h
  *	full			optimize: true for OPTIMIZE FULL
  *
- * An engine carries those out or refuses them.  The rest are for the action itself:
+ * An engine must apply those options or refuse the job.  Only the action reads these:
  *
  *	then_vacuum		optimize, purge: true to queue a plain vacuum job on success
  *	table_id		the table's Delta id, if its log could be read
  *	endpoint_saw	otherwise, the figures on which the SQL endpoint decided alone
- *	files_saved		what the decision expected of a conditional job, which is needless
- *	rows_purged		once less than half of that is left to gain
+ *	files_saved		the gain expected of a conditional job, which is skipped once
+ *	rows_purged		less than half of that gain remains
  *	checkpoint_from	a checkpoint of this version or a later one makes the job needless
  *	bytes_per_file	how much may be rewritten to save one file, if not the default
  *
  * Text is in the database's encoding.  Results are palloc'd.  Everything can throw.
+ *
+ * pgf_options_read() and pgf_options_write() convert between the JSON and the struct.
+ * Call pgf_options_check() before building a command.
  */
 #ifndef PGF_REMEDY_OPTIONS_H
 #define PGF_REMEDY_OPTIONS_H
@@ -50,13 +53,14 @@ typedef struct PgfRemedyOptions
 	int64 bytes_per_file;
 } PgfRemedyOptions;
 
-/* NULL has no members. */
+/* A NULL "json" is read as an empty object. */
 extern PgfRemedyOptions pgf_options_read(const PgfJson *json);
 extern const char *pgf_options_write(const PgfRemedyOptions *options);
 
 /*
- * Refuses what a described layout shows to be impossible.  Without one, since the log
- * cannot be read, refuses only "partitions", whose values need their columns' types.
+ * Throws if the table's columns or properties make the options impossible.  "layout" is
+ * NULL if the log cannot be read.  Only "partitions" is refused then, because its
+ * values cannot be parsed without their columns' types.
  */
 extern void pgf_options_check(const PgfTable *table, const PgfLayout *layout,
 							  const PgfRemedyOptions *options);
@@ -65,7 +69,7 @@ extern void pgf_options_check(const PgfTable *table, const PgfLayout *layout,
 extern const char *pgf_zorder_clause(const PgfTable *table, const PgfLayout *layout,
 									 const PgfRemedyOptions *options);
 
-/* The same columns, as delta/zorder.h takes them. */
+/* Returns zorder_by in UTF-8, as delta/analysis/zorder.h takes it. */
 extern PgfDeltaNames pgf_zorder_names(const PgfRemedyOptions *options);
 
 #endif

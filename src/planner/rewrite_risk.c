@@ -77,7 +77,7 @@ pgf_find_risk(PgfTableLog *log, const PgfLayout *layout)
 	return assessment.risk;
 }
 
-/* An acceptance does not pass to a new table of the same name. */
+/* Acceptances are stored by Delta id, so a new table of the same name inherits none. */
 static const char *
 delta_id(const PgfLayout *layout)
 {
@@ -90,7 +90,7 @@ pgf_unaccepted_risk(const PgfTable *table, const PgfLayout *layout, PgfRewriteRi
 	if (risk == PGF_RISK_NONE || table->folder != NULL)
 		return risk;
 
-	/* Whoever has accepted an incremental refresh has accepted its dataflow. */
+	/* Accepting an incremental refresh also accepts the lesser risk of a dataflow. */
 	return pgf_store_one("SELECT risk FROM fabric_private.accepted_risk"
 						 " WHERE table_id = $1::bigint AND delta_id = $2"
 						 " AND (risk = $3 OR (risk, $3) = ($4, $5))",
@@ -138,7 +138,7 @@ pgf_allow_rewrites(const PgfTable *table, bool allow)
 	if (error != NULL)
 		seen = (Assessment){table, NULL, PGF_RISK_UNREAD_LOG};
 
-	/* Locking the table makes the runner check again a job that it is about to send. */
+	/* The lock raises the table's revision, so a job about to be sent is rechecked. */
 	pgf_store("SELECT fabric_private.accept_risk($1::bigint, $2, $3, $4)",
 			  pgf_count_argument(pgf_lock_table(table)), delta_id(seen.layout),
 			  risks[seen.risk].name, GetUserNameFromId(GetUserId(), false));

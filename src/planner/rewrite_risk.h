@@ -2,9 +2,12 @@
  * rewrite_risk.h
  *	  Why a table with no known damage may still be unsafe to rewrite.
  *
- * Its owner can accept a risk with allow_rewrites().  That covers the risk that the
- * table showed then, so one that arises later stops rewrites again.  Results are
- * palloc'd.  All but pgf_read_risk() can throw, and nothing needs a transaction.
+ * Find the risk with pgf_find_risk(), and pass it through pgf_unaccepted_risk().  A
+ * user can accept a risk with fabric.allow_rewrites().  That covers only the risk that
+ * the table showed at the time, so a new risk stops rewrites again.
+ *
+ * Results are palloc'd, and no transaction is needed.  pgf_read_risk() returns its
+ * errors; the other functions can throw.
  */
 #ifndef PGF_REWRITE_RISK_H
 #define PGF_REWRITE_RISK_H
@@ -16,19 +19,21 @@
 typedef enum PgfRewriteRisk
 {
 	PGF_RISK_NONE,
-	PGF_RISK_DATAFLOW,	  /* Dataflow Gen2 writes it: policies advise, and calls warn */
-	PGF_RISK_INCREMENTAL, /* and refreshes it incrementally: nothing rewrites it */
-	PGF_RISK_UNREAD_LOG	  /* it can be checked neither before nor after: likewise */
+	PGF_RISK_DATAFLOW,	  /* Dataflow Gen2 writes it: only users may rewrite */
+	PGF_RISK_INCREMENTAL, /* Dataflow Gen2 refreshes it incrementally: no rewrite */
+	PGF_RISK_UNREAD_LOG	  /* no log to check a rewrite against: no rewrite */
 } PgfRewriteRisk;
 
-/* What a log shows, given its scanned layout.  Calls nothing in PostgreSQL. */
+/* Finds the risk from a log and its scanned layout.  Calls nothing in PostgreSQL. */
 extern bool pgf_read_risk(PgfDeltaLog *log, const PgfLayout *layout,
 						  PgfRewriteRisk *risk, PgfReadError *error);
 
-/* The same as a step of its own. */
+/* Like pgf_read_risk(), but throws on failure. */
 extern PgfRewriteRisk pgf_find_risk(PgfTableLog *log, const PgfLayout *layout);
 
-/* Does this error in reading a log mean PGF_RISK_UNREAD_LOG?  No other can be accepted.
+/*
+ * Does this error from reading a log amount to PGF_RISK_UNREAD_LOG? A transient error,
+ * a missing table and a corrupt log do not, and cannot be accepted.
  */
 extern bool pgf_log_is_closed_to_us(const ErrorData *error);
 
@@ -36,14 +41,14 @@ extern bool pgf_log_is_closed_to_us(const ErrorData *error);
 extern PgfRewriteRisk pgf_unaccepted_risk(const PgfTable *table,
 										  const PgfLayout *layout, PgfRewriteRisk risk);
 
-/* Any risk but PGF_RISK_NONE, as the kind of a finding and in words. */
+/* Return the finding's name, and the blocker, for any risk but PGF_RISK_NONE. */
 extern const char *pgf_risk_name(PgfRewriteRisk risk);
 extern PgfBlocker *pgf_risk_blocker(PgfRewriteRisk risk);
 
-/* Tells a user who asks for a rewrite of PGF_RISK_DATAFLOW. */
+/* Warns a user who asks to rewrite a table with PGF_RISK_DATAFLOW. */
 extern void pgf_warn_of_dataflow(const PgfTable *table);
 
-/* Accepts the table's present risk, or withdraws that.  Returns what follows. */
+/* Accepts the table's present risk, or withdraws acceptance.  Returns a message. */
 extern const char *pgf_allow_rewrites(const PgfTable *table, bool allow);
 
 #endif

@@ -38,7 +38,7 @@ pgf_ineligible_reason_without_log(const PgfTable *table)
 {
 	Probe probe = {table};
 
-	/* Without OneLake, Fabric's list of shortcuts is all that there is to go by. */
+	/* If OneLake cannot be reached, fall back on the REST API's list of shortcuts. */
 	if (pgf_try(probe_shortcut, &probe) != NULL && pgf_shortcut_target(table) != NULL)
 		return "it is a shortcut, and belongs to the owner of its target";
 	return probe.reason;
@@ -55,13 +55,14 @@ read_log(void *arg)
 	reading->target.checkpoint_version = reading->log->snapshot->checkpoint_version;
 }
 
-/* The first is enough: table_findings() lists them all. */
+/* Raises only the first blocker, since fabric.table_findings() lists them all. */
 static void
 refuse(const char *verb, const PgfTable *table, List *blockers)
 {
 	pgf_refuse(verb, table, list_truncate(blockers, 1));
 }
 
+/* Throws unless a user has accepted maintenance without a readable log. */
 static void
 check_unread_is_allowed(const PgfTarget *target)
 {
@@ -75,6 +76,7 @@ check_unread_is_allowed(const PgfTarget *target)
 				errhint("%s", blocker->hint));
 }
 
+/* Throws if the table was dropped and created again since the job was queued. */
 static void
 check_identity(const PgfTableLog *log, const char *expected_id)
 {

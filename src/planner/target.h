@@ -1,8 +1,12 @@
 /*
  * target.h
- *	  The table that an optimize, purge or checkpoint is about to be run on.
+ *	  Reading and checking the table that an optimize, purge or checkpoint will run on.
  *
- * Results last as long as the current memory context.  Everything can throw.
+ * An action calls pgf_target() when a job is requested, and again just before the job
+ * runs.  An action that rewrites files also calls pgf_check_rewrite().  Afterwards,
+ * pgf_target_after() opens the log for verification.
+ *
+ * Results last as long as the current memory context.  Every function can throw.
  */
 #ifndef PGF_TARGET_H
 #define PGF_TARGET_H
@@ -16,7 +20,9 @@ typedef struct PgfTarget
 {
 	const PgfTable *table;
 
-	/* Either the log was read, or this is why not and the rest is unset. */
+	/*
+	 * If the log could not be read, log_error says why and the other fields are unset.
+	 */
 	ErrorData *log_error;
 	PgfLayout *layout;
 	int64 checkpoint_version; /* or -1 */
@@ -25,24 +31,27 @@ typedef struct PgfTarget
 } PgfTarget;
 
 /*
- * Reads the log, and refuses a table that is never maintained, impossible options, a
- * table_id that is no longer the table's, or a wrong checkpoint.  A log that cannot be
- * read is an error, unless that risk was accepted and the options have no table_id,
- * which would show that it could be read before.
+ * Reads the log.  Throws if the table is never maintained, the options are impossible,
+ * their table_id is no longer the table's, or a checkpoint is wrong.  An unreadable log
+ * is an error too, unless that risk was accepted and the options have no table_id; a
+ * table_id shows that the log was readable before.
  */
 extern PgfTarget pgf_target(const PgfTable *table, const PgfRemedyOptions *options,
 							bool find_zordered);
 
 /*
- * Refuses what only a rewrite must not meet.  Returns whether a dataflow writes the
- * table, in which case a user is to be warned, and a policy is to leave it alone.
+ * Throws on damage or a risk that forbids rewriting files.  Returns true if a dataflow
+ * writes the table: the caller then warns a user, or skips a policy's job.
  */
 extern bool pgf_check_rewrite(const PgfTarget *target);
 
 /* Like pgf_ineligible_reason(), where the log, or all of OneLake, is out of reach. */
 extern const char *pgf_ineligible_reason_without_log(const PgfTable *table);
 
-/* For PgfCommand.before: the usual figures, "checkpoint" and "vordered"; or NULL. */
+/*
+ * Returns JSON for PgfCommand.before: the table's version and totals, "checkpoint" and
+ * "vordered".  Returns NULL if the log could not be read.
+ */
 extern const char *pgf_target_json(const PgfTarget *target);
 
 /* Opens the log once a job has run, and sets the verdict's "after". */

@@ -61,7 +61,8 @@ pgf_list_lakehouse(const PgfServer *server)
 		ReThrowError(error);
 
 	/*
-	 * A tenant may keep us out of OneLake.  The endpoint knows only some of the tables.
+	 * A tenant may block access to OneLake, so fall back on the SQL endpoint.  Keep the
+	 * error, because the endpoint's list may be incomplete.
 	 */
 	listing.error = pgf_error_text(error);
 	listing.tables = pgf_list_endpoint(server);

@@ -1,6 +1,9 @@
 /*
  * listing.h
- *	  Keeping the set of watched tables in step with a lakehouse.  Everything can throw.
+ *	  Keeping the set of watched tables in step with a lakehouse.
+ *
+ * Call pgf_list_lakehouse(), which uses the network, and then store its result with
+ * pgf_record_listing().  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_LISTING_H
 #define PGF_LISTING_H
@@ -15,7 +18,7 @@ typedef struct PgfListing
 	TimestampTz started_at;
 	const char *capacity_id;
 	List *tables;	   /* of PgfListedTable, none with an error */
-	const char *error; /* why there may be more, or NULL */
+	const char *error; /* why the list may be incomplete, or NULL */
 } PgfListing;
 
 /* Needs no transaction.  A lakehouse that cannot be listed at all is an error. */

@@ -34,7 +34,7 @@ typedef struct Location
 	List *folders; /* below Tables */
 } Location;
 
-/* A server that may lead to a location. */
+/* A foreign server whose lakehouse may be the one in the URL. */
 typedef struct Candidate
 {
 	const Location *location;
@@ -79,11 +79,11 @@ decoded(const char *segment)
 	return pstrdup(pg_any_to_server(utf8, (int) length, PG_UTF8));
 }
 
-/* The workspace, and then the path's segments. */
+/* Splits a URL into a list: the workspace, and then the path's segments. */
 static List *
 split(const Location *location, const char *scheme)
 {
-	bool is_encoded = strcmp(scheme, "https") == 0; /* Spark's own locations are not */
+	bool is_encoded = strcmp(scheme, "https") == 0; /* ABFS paths are not encoded */
 	PgfOneLakeUrl url;
 	List *parts;
 
@@ -131,7 +131,7 @@ parse_location(const char *given)
 	return location;
 }
 
-/* Only Fabric can compare a name with a GUID. */
+/* Could two names or GUIDs mean one item? Only Fabric can compare a name to a GUID. */
 static bool
 may_be_same(const char *a, const char *b)
 {
@@ -141,6 +141,7 @@ may_be_same(const char *a, const char *b)
 		   strcmp(pgf_fold_name(a), pgf_fold_name(b)) == 0;
 }
 
+/* Asks Fabric whether the candidate's lakehouse is the one in the URL. */
 static void
 examine(void *argument)
 {
@@ -158,7 +159,10 @@ examine(void *argument)
 									 lakehouse->workspace_id) == 0);
 }
 
-/* A server that cannot be asked is passed over, unless no other leads there. */
+/*
+ * Finds the one usable server for the URL's lakehouse.  A server that cannot be checked
+ * is skipped, and its error is reported only if no other server matches.
+ */
 static Candidate
 find_server(const Location *location)
 {

@@ -12,6 +12,7 @@
 #include "pg/text.h"
 #include "table/pattern.h"
 
+/* Returns one part of the name.  A negative position means an omitted schema. */
 static PgfPatternPart
 part_at(const PgfName *name, int position)
 {

@@ -1,6 +1,9 @@
 /*
  * pattern.h
- *	  Table names in whose unquoted parts "*" stands for any text.
+ *	  A policy's pattern: a table name in whose unquoted parts "*" matches any text.
+ *
+ * pgf_parse_pattern() splits the pattern and finds its servers; tables are matched
+ * later, in SQL.  Results are palloc'd, and both functions can throw.
  */
 #ifndef PGF_PATTERN_H
 #define PGF_PATTERN_H
@@ -20,10 +23,10 @@ typedef struct PgfPattern
 	PgfPatternPart name;
 } PgfPattern;
 
-/* Results are palloc'd.  Both can throw, and neither asks Fabric about tables. */
+/* Parses a pattern or a OneLake URL, without listing any tables. */
 extern PgfPattern pgf_parse_pattern(const char *text);
 
-/* The one spelling under which a server's policy is stored. */
+/* Returns the canonical spelling, under which one server's policy is stored. */
 extern char *pgf_pattern_text(const char *server_name, const PgfPattern *pattern);
 
 #endif

@@ -12,9 +12,7 @@
 #include "pg/text.h"
 #include "pg/wait.h"
 
-/*
- * Items can be dropped and made again under their names, so nothing is kept for long.
- */
+/* Cache entries expire, since an item can be dropped and its name used again. */
 #define REMEMBER_MS (10 * 60 * 1000L)
 
 typedef struct Discovered
@@ -89,6 +87,7 @@ lakehouses_path(const char *workspace_id)
 	return psprintf("/v1/workspaces/%s/lakehouses", workspace_id);
 }
 
+/* Fetches a lakehouse's properties by its id. */
 static PgfLakehouse *
 look_up(const PgfServer *server, const char *workspace_id, const char *id)
 {
@@ -124,7 +123,9 @@ discover(const PgfServer *server)
 							   server->lakehouse));
 }
 
-/* A paused capacity answers 404 too, so the status alone does not tell. */
+/*
+ * Checks the error code as well as the status, as a paused capacity also answers 404.
+ */
 static bool
 workspace_is_deleted(const PgfServer *server, const char *workspace_id)
 {
@@ -213,7 +214,7 @@ pgf_capacity_id(const PgfServer *server)
 	return pstrdup(known);
 }
 
-/* Someone who has only a token for SQL cannot ask the REST API, and need not. */
+/* A user whose only token is for SQL cannot call the REST API, so must not need to. */
 bool
 pgf_sql_address_is_given(const PgfServer *server)
 {

@@ -1,6 +1,10 @@
 /*
  * discovery.h
- *	  From the names in a server's options to Fabric's ids and addresses.
+ *	  Resolving the names in a server's options to Fabric's ids and addresses.
+ *
+ * Most callers need only pgf_lakehouse() or pgf_sql_address().  Each process caches a
+ * server's lakehouse and capacity for ten minutes.  Results are palloc'd, and any
+ * function that asks Fabric can throw.
  */
 #ifndef PGF_DISCOVERY_H
 #define PGF_DISCOVERY_H
@@ -25,18 +29,21 @@ typedef struct PgfSqlAddress
 	const char *database;
 } PgfSqlAddress;
 
-/* These ask Fabric only every few minutes, return palloc'd copies, and can throw. */
+/* Returns a copy of what Fabric reports about the server's lakehouse. */
 extern PgfLakehouse *pgf_lakehouse(const PgfServer *server);
 
 /*
- * For a server whose lakehouse cannot be reached: the PgfLakehouses that it may have
- * become, asked afresh.  NIL if Fabric shows it to be deleted.  A name that is gone may
- * have been changed, so it gives all of the workspace's.  Throws if Fabric does not
- * tell, as when the identity may have lost its role.
+ * For a server whose lakehouse cannot be reached, returns the PgfLakehouses that it may
+ * now be, bypassing the cache.  If no lakehouse has the name, it may have been renamed,
+ * so all in the workspace are returned.  Returns NIL if Fabric shows it to be deleted.
+ * Throws if Fabric does not say, as when the identity has lost its role.
  */
 extern List *pgf_lakehouse_successors(const PgfServer *server);
 
-/* The workspace's own id stands in if it has no capacity, and so can run nothing. */
+/*
+ * Returns the id of the workspace's capacity.  A workspace without one can run nothing,
+ * and its own id is returned instead.
+ */
 extern const char *pgf_capacity_id(const PgfServer *server);
 
 extern PgfSqlAddress pgf_sql_address(const PgfServer *server);
@@ -44,12 +51,15 @@ extern PgfSqlAddress pgf_sql_address(const PgfServer *server);
 /* Do the options give that address, so that the REST API is not asked for it? */
 extern bool pgf_sql_address_is_given(const PgfServer *server);
 
-/* A static sentence to end a hint with, after a space; empty if there is no way. */
+/*
+ * Returns a static sentence, with a leading space, that suggests health_source
+ * 'delta_log'. Returns "" for foreign tables, which cannot do without the endpoint.
+ */
 extern const char *pgf_delta_log_hint(const PgfServer *server);
 
 /*
- * The id of the item that "wanted", a display name or a GUID, means in the listing at a
- * REST path.  "kind" names such items in errors.
+ * Resolves "wanted", a display name or a GUID, to the id of an item listed at the REST
+ * path.  "kind" is the word for such items in errors.
  */
 extern const char *pgf_item_id(const PgfServer *server, const char *path,
 							   const char *kind, const char *wanted);
