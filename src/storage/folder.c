@@ -1,6 +1,6 @@
 /*
  * folder.c
- *	  Storage in a local folder.
+ *	  Opening, listing and reading a local folder.
  *
  * Whoever writes the table need not be trusted with the server's files. So paths
  * are opened a name at a time from the root, refusing symbolic links, and a FIFO
@@ -20,7 +20,7 @@
 
 #include "base/arena.h"
 #include "base/limits.h"
-#include "storage/storage.h"
+#include "storage/folder.h"
 
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
 
@@ -28,25 +28,17 @@
 #define st_mtim st_mtimespec
 #endif
 
-typedef struct Folder
-{
-	PgfStorage storage; /* first */
-	int root;
-	int log; /* _delta_log, where nearly every read goes, or -1 */
-} Folder;
-
 typedef struct Walk
 {
-	Folder *folder;
+	PgfFolder *folder;
 	bool recursive;
 	PgfListVisitor visit;
 	void *arg;
 	PgfArray path; /* terminated; "count" leaves that out */
 } Walk;
 
-/* The cause is in "code": strerror is not for threads, so the caller words it. */
-static bool
-system_failure(const char *verb, const char *path, int code, PgfReadError *error)
+bool
+pgf_folder_failure(const char *verb, const char *path, int code, PgfReadError *error)
 {
 	bool missing = code == ENOENT || code == ENOTDIR;
 
@@ -63,9 +55,10 @@ system_failure(const char *verb, const char *path, int code, PgfReadError *error
 	return false;
 }
 
-/* Where to start resolving a path, which is advanced to match. */
+/* Returns the open folder that is nearest to a path, and makes the path relative to it.
+ */
 static int
-nearest_folder(const Folder *folder, const char **path)
+nearest_folder(const PgfFolder *folder, const char **path)
 {
 	if (folder->log < 0 || !pgf_slice_starts(pgf_slice(*path), PGF_LOG_FOLDER "/"))
 		return folder->root;
@@ -75,53 +68,74 @@ nearest_folder(const Folder *folder, const char **path)
 
 /* Opens one name in a folder. Sets errno on failure, to ELOOP for a link. */
 static int
-open_name(int parent, const char *name, size_t length)
+open_name(int parent, PgfSlice name, bool make_folder)
 {
 	char terminated[NAME_MAX + 1];
+	int opened;
 
-	if (length > NAME_MAX || pgf_slice_is((PgfSlice){name, length}, ".."))
+	if (name.length > NAME_MAX || pgf_slice_is(name, ".."))
 	{
-		errno = length > NAME_MAX ? ENAMETOOLONG : EACCES;
+		errno = name.length > NAME_MAX ? ENAMETOOLONG : EACCES;
 		return -1;
 	}
-	memcpy(terminated, name, length);
-	terminated[length] = '\0';
-	return openat(parent, length > 0 ? terminated : ".", OPEN_FLAGS);
+	memcpy(terminated, name.data, name.length);
+	terminated[name.length] = '\0';
+	opened = openat(parent, name.length > 0 ? terminated : ".", OPEN_FLAGS);
+	if (opened < 0 && errno == ENOENT && make_folder)
+		return pgf_folder_make(parent, terminated);
+	return opened;
 }
 
+/* Opens the part of "path" that lies before "end", a name at a time. */
 static int
-open_beneath(const Folder *folder, const char *path, PgfReadError *error)
+open_prefix(const PgfFolder *folder, const char *path, const char *end,
+			bool make_folders, PgfReadError *error)
 {
 	const char *rest = path;
 	int start = nearest_folder(folder, &rest);
 
 	for (int parent = start;;)
 	{
-		size_t length = strcspn(rest, "/");
-		int opened = open_name(parent, rest, length);
+		size_t length = rest < end ? strcspn(rest, "/") : 0;
+		int opened = open_name(parent, (PgfSlice){rest, length}, make_folders);
 
 		if (opened < 0)
-			system_failure("open", path, errno, error);
+			pgf_folder_failure(make_folders ? "create" : "open", path, errno, error);
 		if (parent != start)
 			close(parent);
-		if (opened < 0 || rest[length] == '\0')
+		if (opened < 0 || rest + length >= end)
 			return opened;
 		parent = opened;
 		rest += length + 1;
 	}
 }
 
+static int
+open_beneath(const PgfFolder *folder, const char *path, PgfReadError *error)
+{
+	return open_prefix(folder, path, path + strlen(path), false, error);
+}
+
+int
+pgf_folder_open_parent(const PgfFolder *folder, const char *path, bool make,
+					   PgfReadError *error)
+{
+	const char *slash = strrchr(path, '/');
+
+	return open_prefix(folder, path, slash ? slash : path, make, error);
+}
+
 static bool
 folder_describe(PgfStorage *storage, PgfStorageEntry *entry, PgfReadError *error)
 {
 	const char *rest = entry->path;
-	int parent = nearest_folder((Folder *) storage, &rest);
+	int parent = nearest_folder((PgfFolder *) storage, &rest);
 	struct stat status;
 
 	if (!pgf_read_may_continue(storage->cancelled, error))
 		return false;
 	if (fstatat(parent, rest, &status, AT_SYMLINK_NOFOLLOW) != 0)
-		return system_failure("examine", entry->path, errno, error);
+		return pgf_folder_failure("examine", entry->path, errno, error);
 	entry->is_folder = S_ISDIR(status.st_mode);
 	entry->size = status.st_size;
 	entry->modified_ms =
@@ -169,7 +183,7 @@ walk_entry(Walk *walk, int parent, const struct dirent *found, int depth,
 							 PGF_MAX_NESTING, entry.path);
 	descriptor = openat(parent, found->d_name, OPEN_FLAGS);
 	if (descriptor < 0)
-		return errno == ENOENT || system_failure("open", entry.path, errno, error);
+		return errno == ENOENT || pgf_folder_failure("open", entry.path, errno, error);
 	return walk_folder(walk, descriptor, depth + 1, error);
 }
 
@@ -183,7 +197,7 @@ walk_folder(Walk *walk, int descriptor, int depth, PgfReadError *error)
 
 	if (!listing)
 	{
-		system_failure("list", walk->path.items, errno, error);
+		pgf_folder_failure("list", walk->path.items, errno, error);
 		close(descriptor);
 		return false;
 	}
@@ -195,7 +209,8 @@ walk_folder(Walk *walk, int descriptor, int depth, PgfReadError *error)
 		found = readdir(listing);
 		if (!found)
 		{
-			ok = errno == 0 || system_failure("list", walk->path.items, errno, error);
+			ok = errno == 0 ||
+				 pgf_folder_failure("list", walk->path.items, errno, error);
 			break;
 		}
 		if (strcmp(found->d_name, ".") == 0 || strcmp(found->d_name, "..") == 0)
@@ -214,7 +229,7 @@ static bool
 folder_list(PgfStorage *storage, const char *path, bool recursive, PgfListVisitor visit,
 			void *arg, PgfReadError *error)
 {
-	Walk walk = {.folder = (Folder *) storage,
+	Walk walk = {.folder = (PgfFolder *) storage,
 				 .recursive = recursive,
 				 .visit = visit,
 				 .arg = arg};
@@ -226,16 +241,36 @@ folder_list(PgfStorage *storage, const char *path, bool recursive, PgfListVisito
 	return ok;
 }
 
+/* Opens a regular file and gets its size. Returns -1 for anything else. */
+static int
+open_regular_file(PgfStorage *storage, const char *path, int64_t *size,
+				  PgfReadError *error)
+{
+	struct stat status;
+	int descriptor;
+
+	if (!pgf_read_may_continue(storage->cancelled, error))
+		return -1;
+	descriptor = open_beneath((PgfFolder *) storage, path, error);
+	if (descriptor < 0)
+		return -1;
+	if (fstat(descriptor, &status) != 0)
+		pgf_folder_failure("examine", path, errno, error);
+	else if (!S_ISREG(status.st_mode))
+		pgf_read_error_set(error, PGF_READ_STORAGE, "\"%s\" is not a regular file",
+						   path);
+	else
+	{
+		*size = status.st_size;
+		return descriptor;
+	}
+	close(descriptor);
+	return -1;
+}
+
 static bool
 read_fully(int descriptor, const PgfStorageRead *read, PgfReadError *error)
 {
-	struct stat status;
-
-	if (fstat(descriptor, &status) != 0)
-		return system_failure("examine", read->path, errno, error);
-	if (!S_ISREG(status.st_mode))
-		return pgf_read_fail(error, PGF_READ_STORAGE, "\"%s\" is not a regular file",
-							 read->path);
 	for (size_t done = 0; done < read->length;)
 	{
 		ssize_t count = pread(descriptor, read->buffer + done, read->length - done,
@@ -248,7 +283,7 @@ read_fully(int descriptor, const PgfStorageRead *read, PgfReadError *error)
 		if (count > 0)
 			done += (size_t) count;
 		else if (errno != EINTR)
-			return system_failure("read", read->path, errno, error);
+			return pgf_folder_failure("read", read->path, errno, error);
 	}
 	return true;
 }
@@ -259,12 +294,10 @@ folder_read(PgfStorage *storage, const PgfStorageRead *reads, size_t count,
 {
 	for (size_t i = 0; i < count; i++)
 	{
-		int descriptor;
+		int64_t size;
+		int descriptor = open_regular_file(storage, reads[i].path, &size, error);
 		bool ok;
 
-		if (!pgf_read_may_continue(storage->cancelled, error))
-			return false;
-		descriptor = open_beneath((Folder *) storage, reads[i].path, error);
 		if (descriptor < 0)
 			return false;
 		ok = read_fully(descriptor, &reads[i], error);
@@ -275,10 +308,32 @@ folder_read(PgfStorage *storage, const PgfStorageRead *reads, size_t count,
 	return true;
 }
 
+static bool
+folder_read_whole(PgfStorage *storage, const char *path, size_t max_bytes,
+				  PgfArray *contents, PgfReadError *error)
+{
+	int64_t size;
+	int descriptor = open_regular_file(storage, path, &size, error);
+	bool ok;
+
+	if (descriptor < 0)
+		return false;
+	if ((uint64_t) size > max_bytes)
+		ok = pgf_file_too_large(path, max_bytes, error);
+	else
+		ok = pgf_array_reserve(contents, (size_t) size, error) &&
+			 read_fully(descriptor,
+						&(PgfStorageRead){path, 0, (size_t) size, contents->items},
+						error);
+	contents->count = ok ? (size_t) size : 0;
+	close(descriptor);
+	return ok;
+}
+
 static void
 folder_close(PgfStorage *storage)
 {
-	Folder *folder = (Folder *) storage;
+	PgfFolder *folder = (PgfFolder *) storage;
 
 	if (folder->log >= 0)
 		close(folder->log);
@@ -289,7 +344,7 @@ folder_close(PgfStorage *storage)
 PgfStorage *
 pgf_folder_open(const char *root, PgfCancelCheck cancelled, PgfReadError *error)
 {
-	Folder *folder = malloc(sizeof(Folder));
+	PgfFolder *folder = malloc(sizeof(PgfFolder));
 
 	if (!folder)
 	{
@@ -299,15 +354,34 @@ pgf_folder_open(const char *root, PgfCancelCheck cancelled, PgfReadError *error)
 	folder->storage = (PgfStorage){.list = folder_list,
 								   .describe = folder_describe,
 								   .read = folder_read,
+								   .read_whole = folder_read_whole,
 								   .close = folder_close,
 								   .cancelled = cancelled};
 	folder->root = open(root, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
 	if (folder->root < 0)
 	{
-		system_failure("open folder", root, errno, error);
+		pgf_folder_failure("open folder", root, errno, error);
 		free(folder);
 		return NULL;
 	}
 	folder->log = openat(folder->root, PGF_LOG_FOLDER, OPEN_FLAGS | O_DIRECTORY);
 	return &folder->storage;
+}
+
+PgfStorage *
+pgf_folder_open_writable(const char *root, PgfCancelCheck cancelled,
+						 PgfReadError *error)
+{
+	static const PgfStorageWriter writer = {.begin = pgf_folder_begin_file,
+											.append = pgf_folder_append,
+											.finish = pgf_folder_finish_file,
+											.release = pgf_folder_release_file,
+											.delete_files = pgf_folder_delete_files,
+											.delete_folders =
+												pgf_folder_delete_folders};
+	PgfStorage *storage = pgf_folder_open(root, cancelled, error);
+
+	if (storage)
+		storage->writer = &writer;
+	return storage;
 }
