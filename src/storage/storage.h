@@ -214,7 +214,8 @@ extern bool pgf_storage_delete_folders(PgfStorage *storage, PgfPathChange *folde
 									   size_t count, PgfReadError *error);
 
 /*
- * The same for restoring deleted files. A file that exists is DONE. Fails with
+ * The same for restoring deleted files. A file that exists is DONE. One whose folder
+ * was deleted too may be MISSING, so delete folders last. Fails with
  * PGF_READ_UNSUPPORTED where deleted files are not kept, as in a local folder.
  */
 extern bool pgf_storage_undelete(PgfStorage *storage, PgfPathChange *files,

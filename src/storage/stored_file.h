@@ -1,6 +1,10 @@
 /*
  * stored_file.h
- *	  Reading parts of files of known size in as few requests as pays.
+ *	  Reading byte ranges of listed files with few storage requests.
+ *
+ * Wrap a listing's entry in a PgfStoredFile, and pass all the ranges that you need to
+ * one call of pgf_read_ranges(). On a remote store it joins ranges that are close,
+ * and splits long ones so that their parts arrive concurrently.
  */
 #ifndef PGF_DELTA_STORED_FILE_H
 #define PGF_DELTA_STORED_FILE_H
@@ -24,9 +28,9 @@ typedef struct PgfFileRange
 } PgfFileRange;
 
 /*
- * Reads ranges that lie within their files of one storage, in one round trip.
- * Neighbours that ascend in one file share
- * a request where the gap is cheap. The data is in the file's tail or in
+ * Reads the ranges in one round trip. Each must lie within its file, and all files
+ * must be of one storage. List a file's ranges together and in ascending order, so
+ * that they can share requests. A result points into the file's tail or into
  * "buffer", whose earlier contents are lost.
  */
 extern bool pgf_read_ranges(PgfFileRange *ranges, size_t count, PgfArray *buffer,

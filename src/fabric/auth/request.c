@@ -77,6 +77,8 @@ describe_refusal(const PgfHttpRequest *request)
 	const char *id = pgf_json_member_string(answer, "requestId");
 	StringInfoData text;
 
+	if (code == NULL)
+		code = pgf_http_header(request, "x-ms-error-code");
 	if (id == NULL)
 		id = pgf_http_header(request, "x-ms-request-id");
 	if (message != NULL && request->bearer != NULL && strstr(message, request->bearer))

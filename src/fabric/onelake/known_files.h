@@ -2,7 +2,9 @@
  * known_files.h
  *	  Noticing that a remote file was replaced between two requests.
  *
- * Any thread may call these, and none throws.
+ * A file is read in several ranges, which must all come from the same contents.  The
+ * storage notes the size and entity tag that each listing and each read reports, and
+ * fails a read that disagrees.  Any thread may call these functions, and none throws.
  */
 #ifndef PGF_KNOWN_FILES_H
 #define PGF_KNOWN_FILES_H
@@ -18,8 +20,8 @@ typedef struct PgfKnownFile
 	int64_t size;
 
 	/*
-	 * NULL in a listing, whose entity tag need not be the one that reads give, behind
-	 * a shortcut to another cloud.
+	 * NULL for a listed file.  Behind a shortcut to another cloud, a listing's entity
+	 * tags can differ from those of reads.
 	 */
 	const char *etag;
 } PgfKnownFile;
@@ -32,7 +34,7 @@ typedef struct PgfKnownFiles
 	void *tree; /* of tsearch() */
 } PgfKnownFiles;
 
-/* Keeps a copy of what an answer says, and fails if a read contradicts earlier ones. */
+/* Remembers a file.  Fails if a read reports another size or tag than was noted. */
 extern bool pgf_known_files_note(PgfKnownFiles *known, PgfKnownFile seen,
 								 PgfReadError *error);
 
@@ -41,7 +43,7 @@ extern bool pgf_known_files_contain(PgfKnownFiles *known, const char *path);
 /* May be repeated, once no other thread uses them. */
 extern void pgf_known_files_free(PgfKnownFiles *known);
 
-/* Sets the error of such a contradiction, and returns false. */
+/* Sets the error "file changed while it was being read", and returns false. */
 extern bool pgf_file_changed(const char *path, PgfReadError *error);
 
 #endif

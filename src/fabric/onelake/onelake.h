@@ -1,9 +1,13 @@
 /*
  * onelake.h
- *	  OneLake's DFS interface: storage for the log reader, and a lakehouse's folders.
+ *	  OneLake: a lakehouse's list of tables, and its folders as a PgfStorage.
  *
- * To read a table, use fabric/table_log.h.  Results live in the current memory context,
- * and a function can throw unless it takes a PgfReadError.
+ * Open a storage with pgf_onelake_open(), and use it inside pgf_onelake_run(), which
+ * lets any thread make requests.  If an operation fails, pgf_onelake_raise() turns that
+ * into a PostgreSQL error.  To read a table's log, table_log.h does all this for you.
+ *
+ * Results live in the current memory context.  A function can throw unless it takes a
+ * PgfReadError.
  */
 #ifndef PGF_ONELAKE_H
 #define PGF_ONELAKE_H
@@ -11,7 +15,7 @@
 #include "fabric/server/table_ref.h"
 #include "storage/storage.h"
 
-/* A folder in a table's place. */
+/* A folder where a table is expected.  It may turn out to have no Delta log. */
 typedef struct PgfListedTable
 {
 	const PgfTable *table;
@@ -49,11 +53,29 @@ extern char *pgf_onelake_path(const PgfServer *server, const char *schema,
  */
 extern PgfStorage *pgf_onelake_open(const PgfServer *server, const char *path);
 
-/* The same in any workspace.  "root" starts with an item, and is borrowed.  UTF-8. */
+/*
+ * The same, for changing files too.  An unfinished PgfNewFile buffers up to 16 MiB.
+ * Call pgf_storage_probe_create() before trusting a lakehouse with a commit.
+ */
+extern PgfStorage *pgf_onelake_open_writable(const PgfServer *server, const char *path);
+
+/*
+ * The URL that writes go to: the server's onelake_url, with ".blob." for ".dfs." in its
+ * host.  A host without ".dfs." is taken to serve both.
+ */
+extern char *pgf_onelake_blob_url(const PgfServer *server);
+
+/*
+ * Opens a folder of any workspace for reading.  "root" is a path in UTF-8 that starts
+ * with an item's name or id.  It is not copied.
+ */
 extern PgfStorage *pgf_onelake_open_in(const PgfServer *server, const char *workspace,
 									   const char *root);
 
-/* What its listings visit.  Shortcuts are marked only directly beneath the root. */
+/*
+ * A listing's visitor may cast its entry to this.  Only a listing of the root that is
+ * not recursive marks shortcuts.
+ */
 typedef struct PgfOneLakeEntry
 {
 	PgfStorageEntry entry;
@@ -88,15 +110,18 @@ typedef struct PgfStorageCall
 } PgfStorageCall;
 
 /*
- * Makes the calls concurrently, on other threads, with a fresh token.  Their storages
- * are all of one server.  Those whose token is refused are repeated once with a new
- * one.
+ * Makes each call once, concurrently, on other threads.  The calls need different
+ * storages of one server.  The token is renewed as needed, however long they take.
+ *
+ * Throws on a cancel, and if a call has failed while no new token could be had, in both
+ * cases after every call has returned.  After a cancel, requests fail at once, so clean
+ * up in a run of its own.
  */
 extern void pgf_onelake_run(PgfStorageCall *calls, size_t count);
 
 /*
- * If a request is behind this error, raises the request's own, which knows more.
- * "what" names the storage's root, as in 'table "t"'.
+ * If a failed request caused this error, raises an error with its status, request id
+ * and hint.  Otherwise returns.  "what" names the storage's root, as in 'table "t"'.
  */
 extern void pgf_onelake_raise(PgfStorage *storage, const PgfReadError *error,
 							  const char *what);

@@ -82,7 +82,7 @@ listing_call(const PgfServer *server, const char *path)
 	return (PgfStorageCall){pgf_onelake_open(server, path), list_subfolders, folder};
 }
 
-/* The result of a call, or its error. */
+/* Returns the subfolders that a call listed, or raises the call's error. */
 static const PgfArray *
 subfolders_of(const PgfServer *server, const PgfStorageCall *call)
 {
@@ -132,7 +132,10 @@ refuse_name(void *name)
 			errhint("Use a database whose encoding is UTF8."));
 }
 
-/* A name that this database cannot hold must neither vanish nor hide the others. */
+/*
+ * Returns an error for a name that the database's encoding cannot hold.  The table is
+ * then listed with that error, and the other tables are not affected.
+ */
 static ErrorData *
 check_spelling(const char *name, const char *utf8)
 {
@@ -175,7 +178,10 @@ check_listing(void *argument)
 	subfolders_of(schema->server, schema->call);
 }
 
-/* One schema, such as a shortcut to where we have no access, spoils only itself. */
+/*
+ * Lists a schema's tables.  A schema that cannot be listed, such as a shortcut to which
+ * we have no access, gives one entry with the error and does not fail the others.
+ */
 static List *
 tables_or_failure(const PgfServer *server, const Subfolder *folder,
 				  const PgfStorageCall *call)

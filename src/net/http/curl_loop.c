@@ -18,7 +18,7 @@
 #include "pg/descriptors.h"
 #include "pg/wait.h"
 
-/* The epoll instance, the wake-up and curl's own pair. */
+/* The epoll instance, the eventfd that wakes it, and curl's internal socket pair. */
 #define OWN_DESCRIPTORS 4
 
 static CURLM *multi;
@@ -137,6 +137,7 @@ pgf_curl_discard(CURL *handle)
 	curl_easy_cleanup(handle);
 }
 
+/* Lets curl handle the sockets that are ready, and its timer if that is due. */
 static void
 advance_transfers(void)
 {

@@ -1,8 +1,10 @@
 /*
  * curl_loop.h
- *	  The backend's one curl_multi handle, driven from its latch.  Private to net/.
+ *	  The backend's one curl_multi handle, driven from its latch.
  *
- * Only pgf_curl_wake() may be called from other threads.
+ * For the other files of this folder only.  They make a handle, add it, call
+ * pgf_curl_wait() until pgf_curl_next_done() returns it, and discard it.  Only
+ * pgf_curl_wake() may be called from other threads.
  */
 #ifndef PGF_CURL_LOOP_H
 #define PGF_CURL_LOOP_H
@@ -16,7 +18,10 @@
 /* Call before the rest.  Returns how many connections may be open.  Can throw. */
 extern int pgf_curl_start(void);
 
-/* A handle that follows the route, or NULL.  "problem" has CURL_ERROR_SIZE bytes. */
+/*
+ * Returns a handle with the route's proxy, roots and connect timeout, or NULL.  curl
+ * writes its error message to "problem", which must have CURL_ERROR_SIZE bytes.
+ */
 extern CURL *pgf_curl_handle(const PgfRoute *route, const char *url, char *problem);
 extern bool pgf_curl_add(CURL *handle);
 
@@ -27,6 +32,8 @@ extern void pgf_curl_discard(CURL *handle);
  * Sleeps until something happens, then advances the transfers.  Throws on interrupts.
  */
 extern void pgf_curl_wait(int64 deadline);
+
+/* Ends the current or the next pgf_curl_wait() early. */
 extern void pgf_curl_wake(void);
 
 /* The next handle whose transfer has ended, or NULL. */

@@ -1,9 +1,10 @@
 /*
  * http.c
- *	  Scheduling requests: a queue that threads may join, a limit, and retries.
+ *	  Scheduling requests: the queue, the limit on concurrent transfers, and retries.
  *
- * Only the backend's thread touches "transfers".  Other threads put a batch in the
- * queue and sleep until it is finished.
+ * Each call of pgf_http_perform() adds a batch to the queue.  The backend's thread
+ * moves requests from there into a fixed number of transfer slots, and only it touches
+ * those.  Any other thread sleeps until its batch is finished.
  */
 #include "postgres.h"
 
@@ -31,16 +32,25 @@ typedef struct Batch
 	pthread_cond_t finished;
 } Batch;
 
-/* A request keeps its place between attempts, so throttling slows the others too. */
+/* A request keeps its slot between attempts, so throttling slows the others too. */
 typedef struct Transfer
 {
-	PgfHttpRequest *request; /* NULL if the place is free */
+	PgfHttpRequest *request; /* NULL if the slot is free */
 	Batch *batch;
 	PgfHttpAttempt attempt;
 	int attempts;
 	int64 give_up_at;
 	int64 attempt_at;
 } Transfer;
+
+/* A call of pgf_http_call_backend(), on that caller's stack. */
+typedef struct BackendCall
+{
+	dlist_node link; /* in "backend_calls" until it is done */
+	void (*step)(void *);
+	void *argument;
+	bool done;
+} BackendCall;
 
 typedef struct Work
 {
@@ -53,13 +63,22 @@ typedef struct Work
 static Transfer transfers[PGF_MAX_CONNECTIONS];
 static int transfer_limit;
 
-/* The lock covers the queue, the batches' counters, and setting "cancelled". */
+/* The lock covers both lists, their members' progress, and setting "cancelled". */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static dlist_head queue = DLIST_STATIC_INIT(queue);
+static dlist_head backend_calls = DLIST_STATIC_INIT(backend_calls);
+static pthread_cond_t backend_call_done = PTHREAD_COND_INITIALIZER;
 static atomic_bool cancelled;
 
-/* While this is set, all callers of pgf_http_perform() are other threads. */
+/* Both are set while pgf_http_serve() runs. */
 static bool serving;
+static pthread_t backend_thread;
+
+static bool
+on_backend_thread(void)
+{
+	return !serving || pthread_equal(pthread_self(), backend_thread);
+}
 
 static void
 count_finished(Batch *batch, size_t count)
@@ -98,7 +117,7 @@ admit_from_queue(int64 now)
 	pthread_mutex_unlock(&lock);
 }
 
-/* Returns the time by which to look again. */
+/* Starts each attempt whose time has come.  Returns when the next one is due. */
 static int64
 start_due_attempts(int64 now)
 {
@@ -120,6 +139,7 @@ start_due_attempts(int64 now)
 	return next;
 }
 
+/* A request that was never sent, or was throttled, is always safe to send again. */
 static bool
 worth_repeating(const PgfHttpRequest *request)
 {
@@ -147,7 +167,7 @@ retry_or_finish(Transfer *transfer)
 		finish(transfer);
 }
 
-/* One turn of the loop.  Can throw. */
+/* Starts attempts, waits for the network, and handles those that ended.  Can throw. */
 static void
 advance(void)
 {
@@ -169,6 +189,33 @@ advance(void)
 	}
 }
 
+/* The lock must be held. */
+static void
+finish_first_backend_call(void)
+{
+	dlist_container(BackendCall, link, dlist_pop_head_node(&backend_calls))->done =
+		true;
+	pthread_cond_broadcast(&backend_call_done);
+}
+
+/* A call stays in the list while it runs, so that an error in it wakes its caller. */
+static void
+run_backend_calls(void)
+{
+	pthread_mutex_lock(&lock);
+	while (!dlist_is_empty(&backend_calls))
+	{
+		const BackendCall *call = dlist_head_element(BackendCall, link, &backend_calls);
+
+		pthread_mutex_unlock(&lock);
+		call->step(call->argument);
+		pthread_mutex_lock(&lock);
+		finish_first_backend_call();
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+/* Ends every queued and running request, and refuses new ones. */
 static void
 cancel_everything(void)
 {
@@ -187,8 +234,7 @@ cancel_everything(void)
 	{
 		if (transfer->request == NULL)
 			continue;
-		pgf_attempt_abandon(&transfer->attempt);
-		transfer->request->outcome = PGF_HTTP_CANCELLED;
+		pgf_attempt_abandon(&transfer->attempt, transfer->request);
 		finish(transfer);
 	}
 }
@@ -199,7 +245,8 @@ abandon_batch(int code, Datum argument)
 	Batch *batch = (Batch *) DatumGetPointer(argument);
 
 	cancel_everything();
-	cancelled = false;
+	if (!serving)
+		cancelled = false;
 	for (size_t i = 0; i < batch->count; i++)
 		pgf_http_release(&batch->requests[i]);
 }
@@ -210,7 +257,10 @@ perform_here(Batch *batch)
 	transfer_limit = pgf_curl_start();
 	PG_ENSURE_ERROR_CLEANUP(abandon_batch, PointerGetDatum(batch));
 	{
-		dlist_push_tail(&queue, &batch->link);
+		/* This goes first, since queued threads may be waiting for its result. */
+		pthread_mutex_lock(&lock);
+		dlist_push_head(&queue, &batch->link);
+		pthread_mutex_unlock(&lock);
 		while (batch->unfinished > 0)
 			advance();
 	}
@@ -247,11 +297,32 @@ pgf_http_perform(PgfHttpRequest *requests, size_t count)
 		requests[i].sendings = 0;
 	}
 
-	if (serving)
-		hand_to_backend(&batch);
-	else
+	if (on_backend_thread())
 		perform_here(&batch);
+	else
+		hand_to_backend(&batch);
 	pthread_cond_destroy(&batch.finished);
+}
+
+void
+pgf_http_call_backend(void (*step)(void *), void *argument)
+{
+	BackendCall call = {.step = step, .argument = argument};
+
+	if (on_backend_thread())
+	{
+		step(argument);
+		return;
+	}
+	pthread_mutex_lock(&lock);
+	if (!cancelled)
+	{
+		dlist_push_tail(&backend_calls, &call.link);
+		pgf_curl_wake();
+		while (!call.done)
+			pthread_cond_wait(&backend_call_done, &lock);
+	}
+	pthread_mutex_unlock(&lock);
 }
 
 static void *
@@ -272,6 +343,10 @@ stop_serving(int code, Datum argument)
 	const Work *work = (Work *) DatumGetPointer(argument);
 
 	cancel_everything();
+	pthread_mutex_lock(&lock);
+	while (!dlist_is_empty(&backend_calls))
+		finish_first_backend_call();
+	pthread_mutex_unlock(&lock);
 	pthread_join(work->thread, NULL);
 	serving = false;
 	cancelled = false;
@@ -286,6 +361,7 @@ pgf_http_serve(void (*work)(void *), void *argument)
 	transfer_limit = pgf_curl_start();
 
 	serving = true;
+	backend_thread = pthread_self();
 	failure = pgf_thread_start(&served.thread, run_work, &served);
 	if (failure != 0)
 	{
@@ -296,8 +372,12 @@ pgf_http_serve(void (*work)(void *), void *argument)
 
 	PG_ENSURE_ERROR_CLEANUP(stop_serving, PointerGetDatum(&served));
 	{
+		/* A backend call may swallow the wake-up, so "done" is tested after those. */
 		while (!served.done)
+		{
 			advance();
+			run_backend_calls();
+		}
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(stop_serving, PointerGetDatum(&served));
 	stop_serving(0, PointerGetDatum(&served));

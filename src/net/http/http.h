@@ -1,9 +1,13 @@
 /*
  * http.h
- *	  The wall around libcurl: HTTPS requests, concurrent, retried and cancellable.
+ *	  HTTPS requests through libcurl: concurrent, retried and cancellable.
  *
- * The backend's own thread drives every transfer while it waits on its latch.  Other
- * threads hand their requests to it.  This header needs nothing of PostgreSQL.
+ * Fill in an array of PgfHttpRequest, call pgf_http_perform(), look at each outcome,
+ * and free the answers with pgf_http_release().
+ *
+ * Only the backend's own thread runs libcurl, while it waits on its latch, so a cancel
+ * ends every transfer at once.  To make requests from other threads, start them under
+ * pgf_http_serve().  This header includes no PostgreSQL header.
  */
 #ifndef PGF_HTTP_H
 #define PGF_HTTP_H
@@ -21,8 +25,7 @@ typedef struct PgfRoute
 	const char *proxy;		/* NULL for none */
 	int connect_timeout_ms; /* also bounds a whole SQL login */
 	int request_timeout_ms; /* longest that a transfer may stall */
-	int retry_timeout_ms;	/* longest that a request may pause between attempts, in all
-							 */
+	int retry_timeout_ms;	/* no new attempt starts later than this */
 } PgfRoute;
 
 typedef enum PgfHttpOutcome
@@ -51,12 +54,20 @@ typedef struct PgfHttpRequest
 	const char *url;
 	const char *bearer;			/* or NULL */
 	const char *const *headers; /* "Name: value", ending with NULL; or NULL */
-	const char *body;			/* or NULL */
+	const char *body;			/* of a POST or a PUT; or NULL */
+	size_t body_size;			/* 0 if the body is a C string */
 	size_t max_bytes;			/* of the answer; 0 for the default */
 	bool at_most_once;			/* never resend what may have been carried out */
 	bool is_local; /* for a managed identity: allow plain HTTP, and use no proxy */
 
-	PgfHttpOutcome outcome;
+	PgfHttpOutcome outcome; /* of the last attempt */
+
+	/*
+	 * Some attempt was sent and got no answer, or a server error, so it may have been
+	 * carried out.  A refusal of a later attempt, such as "already exists", may then
+	 * be our own doing.  Stays set if the request is performed again.
+	 */
+	bool in_doubt;
 	int sendings;		/* attempts that may have reached the host */
 	bool has_no_roots;	/* untrusted since no certificate could be loaded */
 	bool is_unresolved; /* unreachable since a name was not found */
@@ -97,6 +108,13 @@ extern const char *pgf_http_header(const PgfHttpRequest *request, const char *na
  */
 extern void pgf_http_serve(void (*work)(void *), void *argument);
 extern bool pgf_http_cancelled(void);
+
+/*
+ * Runs step(argument) on the backend's thread, where it may call PostgreSQL and make
+ * requests, and waits for it.  If it throws, so does pgf_http_serve().  After a cancel
+ * it is not run.  Outside pgf_http_serve() this is a plain call.
+ */
+extern void pgf_http_call_backend(void (*step)(void *), void *argument);
 
 /*
  * Opens a plain TCP connection, through the route's proxy if it has one.  Returns a

@@ -1,6 +1,6 @@
 /*
  * http_attempt.c
- *	  One sending of one request: curl's options, its callbacks, and the answer.
+ *	  One attempt at one request: curl's options, its callbacks, and the answer.
  */
 #include "postgres.h"
 
@@ -70,6 +70,14 @@ receive_header(char *data, size_t one, size_t size, void *argument)
 			   : 0;
 }
 
+/* curl calls this each time it has a connection and is about to send the request. */
+static int
+count_sending(void *argument, char *peer, char *local, int peer_port, int local_port)
+{
+	((PgfHttpAttempt *) argument)->sendings++;
+	return CURL_PREREQFUNC_OK;
+}
+
 const char *
 pgf_http_header(const PgfHttpRequest *request, const char *name)
 {
@@ -125,18 +133,30 @@ set_headers(PgfHttpAttempt *attempt, const PgfHttpRequest *request)
 		   !curl_easy_setopt(handle, CURLOPT_USERAGENT, "pg_fabric/" PGF_VERSION);
 }
 
+/* curl reads the body in place, and from the start again if it has to resend. */
+static bool
+set_body(CURL *handle, const PgfHttpRequest *request)
+{
+	const char *body = request->body ? request->body : "";
+	size_t size = request->body_size ? request->body_size : strlen(body);
+
+	return !curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) size) &&
+		   !curl_easy_setopt(handle, CURLOPT_POSTFIELDS, body);
+}
+
 static bool
 set_method(CURL *handle, const PgfHttpRequest *request)
 {
 	if (strcmp(request->method, "HEAD") == 0)
 		return !curl_easy_setopt(handle, CURLOPT_NOBODY, 1L);
 	if (strcmp(request->method, "POST") == 0)
-		return !curl_easy_setopt(handle, CURLOPT_POSTFIELDS,
-								 request->body ? request->body : "");
+		return set_body(handle, request);
+	if (strcmp(request->method, "PUT") == 0 && !set_body(handle, request))
+		return false;
 	return !curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
 }
 
-/* What goes in the clear must not leave the host, as it would through a proxy. */
+/* Only a local request may be plain HTTP, and no proxy may take it off this host. */
 static bool
 set_protocol(CURL *handle, const PgfHttpRequest *request)
 {
@@ -147,8 +167,9 @@ set_protocol(CURL *handle, const PgfHttpRequest *request)
 }
 
 static bool
-set_transfer(CURL *handle, PgfHttpRequest *request)
+set_transfer(PgfHttpAttempt *attempt, PgfHttpRequest *request)
 {
+	CURL *handle = attempt->handle;
 	long stall_seconds = (request->route->request_timeout_ms + 999L) / 1000;
 
 	return set_protocol(handle, request) &&
@@ -162,10 +183,20 @@ set_transfer(CURL *handle, PgfHttpRequest *request)
 							 STALLED_BYTES_PER_SECOND) &&
 		   !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, stall_seconds) &&
 		   !curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L) &&
+		   !curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, count_sending) &&
+		   !curl_easy_setopt(handle, CURLOPT_PREREQDATA, attempt) &&
 		   !curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, receive_header) &&
 		   !curl_easy_setopt(handle, CURLOPT_HEADERDATA, request) &&
 		   !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive_body) &&
 		   !curl_easy_setopt(handle, CURLOPT_WRITEDATA, request);
+}
+
+static void
+release_attempt(PgfHttpAttempt *attempt)
+{
+	pgf_curl_discard(attempt->handle);
+	curl_slist_free_all(attempt->headers);
+	*attempt = (PgfHttpAttempt){0};
 }
 
 bool
@@ -178,11 +209,11 @@ pgf_attempt_start(PgfHttpAttempt *attempt, PgfHttpRequest *request)
 
 	attempt->handle = pgf_curl_handle(request->route, request->url, request->problem);
 	if (attempt->handle != NULL && set_headers(attempt, request) &&
-		set_method(attempt->handle, request) &&
-		set_transfer(attempt->handle, request) && pgf_curl_add(attempt->handle))
+		set_method(attempt->handle, request) && set_transfer(attempt, request) &&
+		pgf_curl_add(attempt->handle))
 		return true;
 
-	pgf_attempt_abandon(attempt);
+	release_attempt(attempt);
 	request->outcome = PGF_HTTP_UNREACHABLE;
 	strlcpy(request->problem, "libcurl could not set up the request",
 			sizeof(request->problem));
@@ -200,6 +231,14 @@ classify(CURL *handle, CURLcode result)
 		return PGF_HTTP_UNTRUSTED;
 	curl_easy_getinfo(handle, CURLINFO_REQUEST_SIZE, &bytes_sent);
 	return bytes_sent == 0 ? PGF_HTTP_UNREACHABLE : PGF_HTTP_BROKEN;
+}
+
+/* Does the answer say for certain whether the request was carried out? */
+static bool
+is_conclusive(const PgfHttpRequest *request)
+{
+	return request->outcome == PGF_HTTP_ANSWERED && request->status < 500 &&
+		   !pgf_http_status_is_transient(request->status);
 }
 
 void
@@ -225,16 +264,19 @@ pgf_attempt_finish(PgfHttpAttempt *attempt, PgfHttpRequest *request, CURLcode re
 	if (request->outcome != PGF_HTTP_UNREACHABLE &&
 		request->outcome != PGF_HTTP_UNTRUSTED)
 		request->sendings++;
+	if (attempt->sendings > (is_conclusive(request) ? 1 : 0))
+		request->in_doubt = true;
 
 	if (result != CURLE_OK && request->problem[0] == '\0')
 		strlcpy(request->problem, curl_easy_strerror(result), sizeof(request->problem));
-	pgf_attempt_abandon(attempt);
+	release_attempt(attempt);
 }
 
 void
-pgf_attempt_abandon(PgfHttpAttempt *attempt)
+pgf_attempt_abandon(PgfHttpAttempt *attempt, PgfHttpRequest *request)
 {
-	pgf_curl_discard(attempt->handle);
-	curl_slist_free_all(attempt->headers);
-	*attempt = (PgfHttpAttempt){0};
+	request->outcome = PGF_HTTP_CANCELLED;
+	if (attempt->sendings > 0)
+		request->in_doubt = true;
+	release_attempt(attempt);
 }
