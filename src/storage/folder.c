@@ -121,8 +121,15 @@ pgf_folder_open_parent(const PgfFolder *folder, const char *path, bool make,
 					   PgfReadError *error)
 {
 	const char *slash = strrchr(path, '/');
+	int parent = open_prefix(folder, path, slash ? slash : path, make, error);
+	struct stat status;
 
-	return open_prefix(folder, path, slash ? slash : path, make, error);
+	/* O_DIRECTORY would do this, but then a link could not be told from a file. */
+	if (parent < 0 || fstat(parent, &status) != 0 || S_ISDIR(status.st_mode))
+		return parent;
+	close(parent);
+	pgf_folder_failure(make ? "create" : "open", path, ENOTDIR, error);
+	return -1;
 }
 
 static bool
