@@ -14,7 +14,7 @@
 #include "storage/folder.h"
 
 /* More than the cores, since freeing a file's blocks often waits for the disk. */
-#define DELETE_THREADS 8
+#define DELETE_THREADS 16
 #define PATHS_PER_RUN 128
 
 typedef struct Deletion

@@ -238,7 +238,7 @@ extern PgfStorage *pgf_folder_open(const char *root, PgfCancelCheck cancelled,
 
 /*
  * The same, for changing files too. Each unfinished PgfNewFile holds two more
- * descriptors, and a delete up to 16 while it runs.
+ * descriptors, and a delete up to 32 while it runs.
  */
 extern PgfStorage *pgf_folder_open_writable(const char *root, PgfCancelCheck cancelled,
 											PgfReadError *error);
