@@ -21,8 +21,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/parallel.h"
-#include "delta/storage.h"
+#include "base/parallel.h"
+#include "storage/storage.h"
 #include "support/unit.h"
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
