@@ -2,12 +2,13 @@
  * json_scan.h
  *	  A validating JSON scanner for commit lines, file statistics and listings.
  *
- * json-c builds a tree, which costs ten times what reading a log otherwise does.
- * This pulls values out of the text in place. It accepts exactly RFC 8259, except
- * that it leaves the checking of UTF-8 to whoever uses a string.
+ * json-c builds a tree, which costs ten times as much as the rest of reading a log.
+ * This scanner reads values in place.  It accepts exactly RFC 8259, except that it
+ * leaves UTF-8 validation to whoever uses a string.
  *
- * After the first fault every call returns false, zero or an absent slice, so a
- * caller may read a whole document and then check once. Nothing throws.
+ * Call pgf_scan_start(), read or skip each value in order, and end with
+ * pgf_scan_finish().  After the first fault every call returns false, zero or an absent
+ * slice, so a caller may read a whole document and check once.  Nothing throws.
  */
 #ifndef PGF_DELTA_JSON_SCAN_H
 #define PGF_DELTA_JSON_SCAN_H
@@ -63,7 +64,7 @@ pgf_scan_peek(PgfJsonScan *scan)
 /* Checks that nothing but white space is left, and returns whether all was well. */
 extern bool pgf_scan_finish(PgfJsonScan *scan);
 
-/* Enters an object ('{') or an array ('['). Passes a null, and returns false. */
+/* Enters an object ('{') or an array ('[').  On a null, skips it and returns false. */
 extern bool pgf_scan_enter(PgfJsonScan *scan, char bracket);
 
 /* These return false after the last. Read or skip one value after each true. */
@@ -71,8 +72,9 @@ extern bool pgf_scan_member(PgfJsonScan *scan, PgfSlice *key);
 extern bool pgf_scan_element(PgfJsonScan *scan);
 
 /*
- * A shortcut for a member that the caller expects. "opening" is the valid JSON of its
- * key and the colon. Passes nothing, and returns false, unless just that comes next.
+ * A fast path for a member that the caller expects.  "opening" is the valid JSON of its
+ * key and the colon.  Unless exactly that text comes next, consumes nothing and returns
+ * false.
  */
 static inline bool
 pgf_scan_expected_member(PgfJsonScan *scan, PgfSlice opening)
@@ -88,7 +90,7 @@ pgf_scan_expected_member(PgfJsonScan *scan, PgfSlice opening)
 	return true;
 }
 
-/* Validates and passes any value, and returns its text. */
+/* Validates and skips any value, and returns its text. */
 extern PgfSlice pgf_scan_skip(PgfJsonScan *scan);
 
 /* A string, unescaped, or absent for a null. */

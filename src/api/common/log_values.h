@@ -1,6 +1,9 @@
 /*
  * log_values.h
- *	  What the functions that show a table's log have in common.  Can throw.
+ *	  Converting text from a Delta log for the SQL functions that show it.
+ *
+ * A log's text is unchecked UTF-8, so pass it through pgf_jsonb_string() before putting
+ * it in a jsonb value.  That function can throw.
  */
 #ifndef PGF_LOG_VALUES_H
 #define PGF_LOG_VALUES_H

@@ -1,6 +1,9 @@
 /*
  * rows.h
- *	  Arguments in and rows out, for SQL-callable functions.  Everything can throw.
+ *	  Reading the arguments of SQL-callable functions, and returning their rows.
+ *
+ * A set-returning function calls pgf_rows_begin(), and then one pgf_put function for
+ * each column of each row.  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_ROWS_H
 #define PGF_ROWS_H

@@ -1,9 +1,11 @@
 /*
  * bound.h
- *	  What one value in a file's statistics or partition proves about its column.
+ *	  Turning a file's statistic or partition value into a safe bound on its column.
  *
- * Writers cut strings and timestamps short, and some pass decimals through a double.
- * A bound is what is left once that is allowed for.  Nothing here throws.
+ * Writers truncate strings and timestamps, and some pass decimals through a double, so
+ * a logged minimum or maximum may not be the true one.  A bound allows for that error.
+ * Call pgf_bound_type() once for a column, then pgf_statistic_bound() or
+ * pgf_partition_bound() for each value.  Nothing here throws.
  */
 #ifndef PGF_DELTA_BOUND_H
 #define PGF_DELTA_BOUND_H
@@ -42,7 +44,7 @@ typedef struct PgfBound
 		double real;
 		PgfSlice text; /* UTF-8, not checked */
 	};
-	bool is_exact; /* a row has this very value */
+	bool is_exact; /* some row has exactly this value */
 } PgfBound;
 
 /* "name" is a type as the schema spells it. */

@@ -2,8 +2,9 @@
  * column_stats.h
  *	  The statistics of a table's columns, merged from those of its live files.
  *
- * All of it is about rows that are not deleted.  A figure is unknown if any file that
- * may hold such rows lacks it.  Nothing here throws.
+ * Call pgf_delta_column_stats() on an open snapshot.  Every figure describes the rows
+ * that are not deleted, and is unknown if any file that may hold such rows lacks it.
+ * Nothing here throws.
  */
 #ifndef PGF_DELTA_COLUMN_STATS_H
 #define PGF_DELTA_COLUMN_STATS_H
@@ -37,7 +38,7 @@ typedef struct PgfColumnStats
 typedef struct PgfTableStats
 {
 	PgfDeltaSchema schema;
-	const PgfColumnStats *columns; /* one for each of the schema's; a struct has none */
+	const PgfColumnStats *columns; /* by schema index; unused for a struct */
 	int64_t file_count;
 	int64_t row_count; /* or PGF_UNKNOWN */
 } PgfTableStats;

@@ -1,9 +1,10 @@
 /*
  * dataflow.h
- *	  The signs that Dataflow Gen2 leaves in the log of a table that it writes.
+ *	  Detecting from its log that Dataflow Gen2 writes a table.
  *
  * An incremental refresh finds the files to replace by their tags.  Rewritten files
- * have lost those, so the next refresh would add their rows again.  Nothing throws.
+ * lose those tags, so the next refresh would add their rows again.  The planner
+ * therefore uses both tests below before it allows a rewrite.  Nothing throws.
  */
 #ifndef PGF_DELTA_DATAFLOW_H
 #define PGF_DELTA_DATAFLOW_H
@@ -11,10 +12,15 @@
 #include "delta/log/action.h"
 #include "delta/log/log.h"
 
-/* Do a file's tags hold the pair COLUMN_Start and COLUMN_End, which bound a bucket? */
+/*
+ * Do a file's tags include COLUMN_Start and COLUMN_End? An incremental refresh marks
+ * the range of values in each file with that pair.
+ */
 extern bool pgf_has_bucket_tags(PgfDeltaMap tags);
 
-/* Does the log have a dataflow's temporary folder, or one of its recent commits? */
+/*
+ * Sets *found if the log has a dataflow's temporary folder, or a recent commit by one.
+ */
 extern bool pgf_delta_find_dataflow(PgfDeltaLog *log, bool *found, PgfReadError *error);
 
 #endif

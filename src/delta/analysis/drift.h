@@ -1,6 +1,10 @@
 /*
  * drift.h
- *	  The commits that Fabric's extended statistics, collected as Spark writes, miss.
+ *	  Finding the commits that make Fabric's extended statistics stale.
+ *
+ * Fabric's Spark updates those statistics as it writes, but they miss schema changes,
+ * deletions, and writes by other engines.  pgf_delta_drift() finds the newest commit of
+ * each kind since a given version.
  */
 #ifndef PGF_DELTA_DRIFT_H
 #define PGF_DELTA_DRIFT_H
@@ -14,7 +18,7 @@ typedef struct PgfDeltaDrift
 	int64_t deletion; /* rows were deleted, updated or replaced */
 	int64_t foreign_write;
 
-	int64_t rewrite; /* Spark replaced all the rows; what came before it is left out */
+	int64_t rewrite; /* Spark replaced all rows, so older commits are ignored */
 } PgfDeltaDrift;
 
 /*

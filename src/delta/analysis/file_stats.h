@@ -1,8 +1,10 @@
 /*
  * file_stats.h
- *	  Finds each column's values in one file's statistics, without building a tree.
+ *	  Reading each column's values from the JSON statistics of one file.
  *
- * The work is in proportion to the text, however wide the table.  Nothing throws.
+ * Create a reader for each thread with pgf_stats_reader(), and call pgf_stats_read()
+ * for each file.  No JSON tree is built, and the time is proportional to the text,
+ * however wide the table.  Nothing throws.
  */
 #ifndef PGF_DELTA_FILE_STATS_H
 #define PGF_DELTA_FILE_STATS_H
@@ -33,7 +35,7 @@ typedef struct PgfFileStats
 	int column_count;
 } PgfFileStats;
 
-/* For one thread.  It lives in the arena, and borrows the schema. */
+/* A reader serves one thread.  It lives in the arena, and borrows the schema. */
 typedef struct PgfStatsReader PgfStatsReader;
 
 extern PgfStatsReader *pgf_stats_reader(PgfDeltaSchema schema, PgfArena *arena,

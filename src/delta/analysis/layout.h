@@ -1,9 +1,11 @@
 /*
  * layout.h
- *	  A table's live files as OPTIMIZE sees them: by partition, spelling and size.
+ *	  A table's live files, grouped as OPTIMIZE groups them.
  *
- * A layout takes 24 bytes for each file, owns all that it points to, and outlasts its
- * snapshot. Nothing here throws.
+ * Zero a PgfLayout, fill it with pgf_layout_scan(), and free it with pgf_layout_free().
+ * pgf_layout_describe() is enough for a caller that needs only the columns.  A layout
+ * takes 24 bytes for each file, owns all that it points to, and may outlive its
+ * snapshot.  Nothing here throws.
  */
 #ifndef PGF_DELTA_LAYOUT_H
 #define PGF_DELTA_LAYOUT_H
@@ -13,7 +15,7 @@
 #include "delta/log/partition_value.h"
 #include "delta/snapshot/schema.h"
 
-/* With the sign. A file of 4 TiB, or of as many rows, is refused. */
+/* Includes the sign bit, so a file's size and row count must be below 2^42. */
 #define PGF_LAYOUT_COUNT_BITS 43
 
 typedef struct __attribute__((packed)) PgfLayoutFile
@@ -23,7 +25,10 @@ typedef struct __attribute__((packed)) PgfLayoutFile
 	int64_t deleted_rows : PGF_LAYOUT_COUNT_BITS;
 	uint32_t group : 31;
 
-	/* Equal for those files of a partition whose values the log spells alike. */
+	/*
+	 * Numbers the way in which the log spells the file's partition values.  Spark
+	 * merges only files whose values are the same text, so "1.5" never joins "1.50".
+	 */
 	uint32_t spelling : 30;
 	uint32_t has_vector : 1;
 	uint32_t vordered : 1;
@@ -39,7 +44,9 @@ typedef struct PgfFileTotals
 	int64_t without_statistics;
 } PgfFileTotals;
 
-/* A partition, or the files that one run of clustering wrote together. */
+/*
+ * A partition, or a cube: the files that one run of liquid clustering wrote together.
+ */
 typedef struct PgfFileGroup
 {
 	const PgfLayoutFile *files;
@@ -76,8 +83,8 @@ typedef struct PgfLayout
 	bool is_scanned;
 	PgfDeltaHealth health;
 	PgfFileTotals totals;
-	bool is_vordered;	  /* most of its bytes are */
-	bool has_bucket_tags; /* some file does; see delta/dataflow.h */
+	bool is_vordered;	  /* most bytes are in V-Ordered files */
+	bool has_bucket_tags; /* see dataflow.h */
 	PgfFileGroup *partitions;
 	size_t partition_count;
 	const PgfFileGroup *cubes; /* if there are clustering columns */
@@ -88,23 +95,23 @@ typedef struct PgfLayout
 	PgfKeySet groups;
 } PgfLayout;
 
-/* Forgets what the layout held, and takes what needs no scan. */
+/* Resets the layout, and fills in the fields that need no scan. */
 extern bool pgf_layout_describe(PgfLayout *layout, const PgfDeltaSnapshot *snapshot,
 								PgfReadError *error);
 
-/* The same, and then the files, on all spare cores. */
+/* Like pgf_layout_describe(), and then collects the files on all spare cores. */
 extern bool pgf_layout_scan(PgfLayout *layout, PgfDeltaSnapshot *snapshot,
 							PgfReadError *error);
 
 /* Leaves only what pgf_layout_describe() set, and gives back most of the memory. */
 extern void pgf_layout_forget_files(PgfLayout *layout);
 
-/* Takes a PgfLayout, and may be repeated. */
+/* Frees a PgfLayout's contents.  Safe to call twice, and usable as a callback. */
 extern void pgf_layout_free(void *layout);
 
 /*
- * A partition's value in one of partition_columns: terminated, empty for a null, and
- * canonical unless it is no value of the column's type.
+ * Returns a partition's value in one of partition_columns.  The text is terminated,
+ * empty for a null, and canonical unless it is invalid for the column's type.
  */
 extern PgfSlice pgf_layout_value(const PgfLayout *layout, size_t partition, int column);
 

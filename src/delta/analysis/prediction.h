@@ -1,8 +1,10 @@
 /*
  * prediction.h
- *	  What OPTIMIZE and REORG would do to a scanned layout. Nothing here can fail.
+ *	  Predicting what Spark's OPTIMIZE and REORG would do to a scanned layout.
  *
- * docs/optimize.md gives the rules, and what a log cannot tell.
+ * Get the table's size limits from pgf_file_sizes(), and call pgf_predict() for each
+ * partition.  Nothing here can fail.  The manual gives the rules, and says what a log
+ * cannot tell.
  */
 #ifndef PGF_DELTA_PREDICTION_H
 #define PGF_DELTA_PREDICTION_H
@@ -26,7 +28,7 @@ typedef struct PgfFileSizes
 	int64_t target;
 } PgfFileSizes;
 
-/* It would change nothing if the input has no files. */
+/* The files that a command would read and write.  No input means no change. */
 typedef struct PgfRewrite
 {
 	PgfFileTotals input;
@@ -36,7 +38,10 @@ typedef struct PgfRewrite
 /* From the table's properties, or else Spark's defaults. */
 extern PgfFileSizes pgf_file_sizes(const PgfLayout *layout);
 
-/* More than this share, or a deletion vector without a row count to weigh it by. */
+/*
+ * Is more than this share of the file's rows deleted? A file that has a deletion vector
+ * but no row count is assumed to qualify.
+ */
 extern bool pgf_has_deleted_rows(const PgfLayoutFile *file, double share);
 
 extern PgfRewrite pgf_predict(const PgfLayout *layout, size_t partition,

@@ -1,11 +1,14 @@
 /*
  * write_gap.h
- *	  Whether a compaction that starts now would end before a table's next write.
+ *	  Forecasting whether a compaction started now would end before the next write.
  *
- * A log shows only writes that have ended, so this is a forecast.  A table must have
- * been quiet for a while, unless its writers have shown that they will never leave it
- *so: a stream of blind appends is not waited for, and a frequent writer that keeps to a
- * period only until its commit.  Besides, no writer may be due.
+ * Read the table's writers with pgf_writers_read(), and pass them to pgf_find_gap().  A
+ * log shows only finished writes, so the answer is a forecast.
+ *
+ * Normally the table must have been quiet for a while.  That rule is relaxed for
+ * writers that never pause so long: a stream of blind appends is not waited for, and a
+ * frequent, periodic writer is waited for only until its commit.  In every case, no
+ * writer may be due before the job ends.
  *
  * Times are in milliseconds.  Nothing here allocates or throws.
  */
@@ -34,17 +37,18 @@ typedef struct PgfGap
 	PgfGapState state;
 
 	/*
-	 * When to ask again: the end of the last moment to start, or the time at which the
-	 * wait may be over.  PGF_UNKNOWN if the gap is open, and no write is expected.
+	 * When to ask again: the deadline for starting if the gap is open, or else the time
+	 * at which the wait may end.  PGF_UNKNOWN if the gap is open and no write is
+	 * expected.
 	 */
 	int64_t until_ms;
 
-	/* Who is waited for, if anyone but an append, and its period or 0. */
+	/* The writer waited for, unless that is an append, and its period or 0. */
 	const PgfWriter *writer;
 	int64_t period_ms;
 } PgfGap;
 
-/* For pgf_writers_read(): a pause that is long enough to wait for. */
+/* Returns long_pause_ms for pgf_writers_read(): a pause worth waiting for. */
 extern int64_t pgf_long_pause(int64_t quiet_ms);
 
 extern PgfGap pgf_find_gap(const PgfWriters *writers, PgfGapRequest request);

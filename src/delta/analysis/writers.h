@@ -22,7 +22,7 @@ typedef struct PgfWrite
 	int64_t duration_ms; /* or PGF_UNKNOWN */
 } PgfWrite;
 
-/* As near as a log comes to naming a writer.  Both are ASCII, and may be empty. */
+/* A log names no writer, so these two stand in.  Both are ASCII, and may be empty. */
 typedef struct PgfWriterName
 {
 	char operation[40];
@@ -47,12 +47,12 @@ typedef struct PgfAppends
 	int64_t longest_pause_ms;
 } PgfAppends;
 
-/* Points to nothing.  Maintenance, whoever ran it, is left out. */
+/* Holds no pointers, so it can be copied.  Maintenance commits are left out. */
 typedef struct PgfWriters
 {
 	PgfAppends appends;
 
-	/* Those that read the table.  The last place is shared if there are too many. */
+	/* Writers that read the table.  Any beyond the limit share the last slot. */
 	PgfWriter writers[PGF_MAX_WRITERS];
 	int writer_count;
 } PgfWriters;

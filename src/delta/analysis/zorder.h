@@ -1,6 +1,10 @@
 /*
  * zorder.h
  *	  Which partitions have had no new data since they were Z-ordered.
+ *
+ * Spark's Z-order rewrites a partition's files every time, even if nothing has changed.
+ * Call pgf_layout_find_zordered() after pgf_layout_scan(), so that a plan can skip such
+ * partitions.
  */
 #ifndef PGF_DELTA_ZORDER_H
 #define PGF_DELTA_ZORDER_H

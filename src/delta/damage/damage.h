@@ -1,10 +1,10 @@
 /*
  * damage.h
- *	  Holds a log that reads without error against itself and against storage.
+ *	  Checking a readable log for consistency, with itself and with storage.
  *
- * Writers leave logs that are well formed and wrong.  Spark trusts them, so a rewrite
- * or a vacuum would make the fault permanent: call pgf_delta_find_damage() before
- * either.  It lists the table's folder and opens no data file.  Nothing throws.
+ * Some writers leave logs that are well formed but wrong.  Spark trusts them, so a
+ * rewrite or a vacuum would make the fault permanent: call pgf_delta_find_damage()
+ * before either.  It lists the table's folder and opens no data file.  Nothing throws.
  */
 #ifndef PGF_DELTA_DAMAGE_H
 #define PGF_DELTA_DAMAGE_H
@@ -14,9 +14,9 @@
 typedef enum PgfDamageKind
 {
 	PGF_DAMAGE_DROPPED, /* the commits leave a file live, and the checkpoint lacks it */
-	PGF_DAMAGE_REVIVED, /* the reverse */
+	PGF_DAMAGE_REVIVED, /* the checkpoint has a file that the commits removed */
 	PGF_DAMAGE_MISSING, /* storage lacks a live file, or its deletion vector */
-	PGF_DAMAGE_SIZE,	/* storage has either with another size */
+	PGF_DAMAGE_SIZE,	/* a file or vector has the wrong size in storage */
 	PGF_DAMAGE_DUPLICATE /* a path is live more than once */
 } PgfDamageKind;
 
@@ -27,9 +27,9 @@ typedef struct PgfDamagedFiles
 {
 	int64_t count;
 
-	/* Of the first that was found.  The path may be clipped, and need not be UTF-8. */
+	/* The first such file found.  The path may be truncated, and need not be UTF-8. */
 	char path[256];
-	int64_t logged_size; /* of a deletion vector's file, the least that would hold it */
+	int64_t logged_size; /* for a deletion vector's file, a minimum */
 	int64_t stored_size;
 } PgfDamagedFiles;
 
@@ -51,7 +51,7 @@ extern bool pgf_delta_find_damage(PgfDeltaSnapshot *snapshot, const char *locati
 								  int64_t sound_checkpoint, PgfDamage *damage,
 								  PgfReadError *error);
 
-/* For use within delta/: the half of that which needs only the log. */
+/* For use within delta/: compares the checkpoint with the commits. */
 extern bool pgf_compare_checkpoint(PgfDeltaSnapshot *snapshot, int64_t sound_checkpoint,
 								   PgfDamage *damage, PgfReadError *error);
 

@@ -1,9 +1,11 @@
 /*
  * file_index.h
- *	  A record of the caller's for each file, found by its path and deletion vector.
+ *	  A hash table from a file's path and deletion vector to a record of the caller's.
  *
- * It keeps a PgfFileKey in place of the path, so a file costs about 50 bytes and its
- * record.  All records of an index have one size.  Nothing throws.
+ * Zero an index, add files with pgf_file_index_enter(), and release it with
+ * pgf_file_index_free().  It stores a PgfFileKey in place of the path, so a file costs
+ * about 50 bytes plus its record.  All records of an index must have the same size.
+ * Nothing throws.
  */
 #ifndef PGF_DELTA_FILE_INDEX_H
 #define PGF_DELTA_FILE_INDEX_H
@@ -18,7 +20,9 @@ typedef struct PgfFileIndex
 	PgfKeySet keys;
 } PgfFileIndex;
 
-/* The file's record, which starts as a copy of "initial".  Valid until the next call.
+/*
+ * Returns the file's record, which for a new file is a copy of "initial".  The pointer
+ * is valid until the next call.
  */
 extern void *pgf_file_index_enter(PgfFileIndex *index, const PgfDeltaFile *file,
 								  const void *initial, size_t record_size,

@@ -1,8 +1,9 @@
 /*
  * row_change.h
- *	  What one commit did to the number of live rows, which a rewrite must leave alone.
+ *	  Measuring how one commit changed the number of live rows.
  *
- * Nothing throws.
+ * A rewrite must not change that number.  To verify one, call pgf_delta_row_change()
+ * for its commit, and test the result with pgf_rows_changed().  Nothing throws.
  */
 #ifndef PGF_DELTA_ROW_CHANGE_H
 #define PGF_DELTA_ROW_CHANGE_H
@@ -13,14 +14,14 @@ typedef struct PgfRowChange
 {
 	int64_t rows; /* gained, or if negative lost, in the files that have statistics */
 
-	/* The files without, whose rows could make up the difference. */
+	/* Files without statistics, whose rows could account for the difference. */
 	int64_t uncounted_added;
 	int64_t uncounted_removed;
 } PgfRowChange;
 
 /*
- * Compares the version with the one before.  The commit's own actions would not do: a
- * remove need not have statistics, and a faulty one leaves its file live.
+ * Compares the version with the one before.  Summing the commit's own actions is not
+ * enough: a remove action may lack statistics, and a faulty one leaves its file live.
  */
 extern bool pgf_delta_row_change(PgfDeltaLog *log, int64_t version,
 								 PgfRowChange *change, PgfReadError *error);

@@ -4,6 +4,9 @@
  *
  * Text is as the log has it: meant to be UTF-8, but not checked. Times are in
  * milliseconds since 1970. A number that the log lacks is PGF_UNKNOWN.
+ *
+ * An action is one entry of the log, such as the addition or removal of a data file.
+ * commits.h and snapshot/scan.h fill in these structs, and say how long each is valid.
  */
 #ifndef PGF_DELTA_ACTION_H
 #define PGF_DELTA_ACTION_H
@@ -109,7 +112,7 @@ typedef struct PgfDeltaMetadata
 	const char *id;
 	const char *name;
 	const char *description;
-	const char *schema;				 /* JSON; see delta/schema.h */
+	const char *schema;				 /* JSON; see snapshot/schema.h */
 	PgfDeltaNames partition_columns; /* logical names */
 	PgfDeltaMap configuration;
 	int64_t created_ms;

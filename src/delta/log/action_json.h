@@ -1,6 +1,9 @@
 /*
  * action_json.h
  *	  Parses the JSON form of each action.
+ *
+ * For each line of a commit, commit_batch.c passes the key to pgf_action_kind(), and
+ * then calls pgf_action_parse() if that kind is wanted.  Nothing throws.
  */
 #ifndef PGF_DELTA_ACTION_JSON_H
 #define PGF_DELTA_ACTION_JSON_H

@@ -1,10 +1,13 @@
 /*
  * commit_batch.h
- *	  Reads JSON log files in batches of bounded size. For use within delta/.
+ *	  Reads JSON log files in batches of bounded size.  For use within delta/.
  *
- * A batch is several whole files or a stretch of a long one. It is the unit of
- * reading, and of sharing work between threads. A line belongs to the stretch in
- * which it starts.
+ * A batch is several whole files, or a byte range of a long one.  It is the unit of
+ * reading, and of sharing work between threads.  A line belongs to the range in which
+ * it starts.
+ *
+ * Divide the files with pgf_plan_batches().  Read each batch with pgf_batch_start() and
+ * pgf_batch_next(), and finally call pgf_batch_reader_free().  Nothing throws.
  */
 #ifndef PGF_DELTA_COMMIT_BATCH_H
 #define PGF_DELTA_COMMIT_BATCH_H
@@ -15,11 +18,13 @@
 typedef struct PgfCommitBatch
 {
 	PgfLogFiles files;
-	int64_t start; /* the stretch, in each file that is that long */
+	int64_t start; /* the byte range to read of each file */
 	int64_t end;
 } PgfCommitBatch;
 
-/* Appends to an array of PgfCommitBatch. The files must be described. */
+/*
+ * Appends to an array of PgfCommitBatch.  Call pgf_log_describe() on the files first.
+ */
 extern bool pgf_plan_batches(PgfLogFiles files, PgfArray *batches, PgfReadError *error);
 
 /* Start it zeroed but for the first two members. Its buffers serve many batches. */

@@ -1,6 +1,10 @@
 /*
  * commits.h
  *	  The actions of a range of commits, oldest first, in the order of their lines.
+ *
+ * Call pgf_delta_commits_open(), pgf_delta_commits_next() until it yields NULL, and
+ * pgf_delta_commits_close(); or let pgf_delta_commits_each() do all three.  Nothing
+ * throws.
  */
 #ifndef PGF_DELTA_COMMITS_H
 #define PGF_DELTA_COMMITS_H
@@ -20,7 +24,7 @@ typedef enum PgfDeltaActionKind
 	PGF_ACTION_SIDECAR = 1 << 7 /* in checkpoints only */
 } PgfDeltaActionKind;
 
-/* A commit need not have one, and writers put what they like in it. */
+/* A commitInfo action.  It is optional, and its contents are up to the writer. */
 typedef struct PgfDeltaCommitInfo
 {
 	int64_t timestamp_ms; /* the writer's clock */
@@ -69,7 +73,7 @@ extern bool pgf_delta_commits_next(PgfDeltaCommits *commits,
 								   const PgfDeltaAction **action, PgfReadError *error);
 extern void pgf_delta_commits_close(PgfDeltaCommits *commits);
 
-/* All three steps, showing each action to a function that does not throw. */
+/* Opens, reads and closes, passing each action to "visit", which must not throw. */
 extern bool pgf_delta_commits_each(
 	PgfDeltaLog *log, int64_t first, int64_t last, unsigned kinds, unsigned fields,
 	bool (*visit)(void *arg, const PgfDeltaAction *action, PgfReadError *error),

@@ -1,6 +1,9 @@
 /*
  * file_action.h
- *	  What a file action means, whether it came from JSON or from Parquet.
+ *	  Validating, decoding and identifying add and remove actions.
+ *
+ * The readers of JSON commits and of Parquet checkpoints both call these functions on
+ * each file action, so that the two agree on which file is meant.  Nothing throws.
  */
 #ifndef PGF_DELTA_FILE_ACTION_H
 #define PGF_DELTA_FILE_ACTION_H
@@ -8,8 +11,8 @@
 #include "delta/log/action.h"
 
 /*
- * Stands for a path with its deletion vector. Comparing 96 bits of a hash with
- * a random seed, and not the text, keeps replay small: the chance of a false
+ * Identifies a path with its deletion vector, as 96 bits of a randomly seeded hash.
+ * Storing the hash in place of the text keeps replay small.  The chance of a false
  * match among a million files is about one in 10^17.
  */
 typedef struct __attribute__((packed, aligned(4))) PgfFileKey

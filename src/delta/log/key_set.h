@@ -1,6 +1,9 @@
 /*
  * key_set.h
  *	  Numbers distinct byte strings from 0, in order of arrival.
+ *
+ * Zero a set, call pgf_key_set_add() for each key, and use the numbers as array
+ * indexes.  The set owns copies of its keys until pgf_key_set_free().  Nothing throws.
  */
 #ifndef PGF_DELTA_KEY_SET_H
 #define PGF_DELTA_KEY_SET_H

@@ -1,6 +1,10 @@
 /*
  * listing.h
  *	  The files behind a PgfDeltaLog. For use within delta/.
+ *
+ * These functions look files up in the listing that pgf_delta_log_open() made, and
+ * their results belong to the log.  Call pgf_log_describe() before using a file's size.
+ * Nothing throws.
  */
 #ifndef PGF_DELTA_LISTING_H
 #define PGF_DELTA_LISTING_H
@@ -12,7 +16,7 @@
 
 typedef struct PgfLogFile
 {
-	PgfStoredFile stored; /* a folder's has no size until it is described */
+	PgfStoredFile stored; /* if local, sized by pgf_log_describe() */
 	int64_t version;
 	int64_t part; /* from 1; these two are 0 unless a checkpoint has parts */
 	int64_t parts;

@@ -1,8 +1,10 @@
 /*
  * literal.h
- *	  Numbers, dates and times as statistics and partition values spell them.
+ *	  Parsing numbers, dates and times as statistics and partition values spell them.
  *
- * Inline, since a scan reads several for each column of each file.  Nothing throws.
+ * Start with pgf_cursor(), call the pgf_take functions, and then test pgf_is_finished()
+ * once.  They are inline, since a scan parses several values for each column of each
+ * file.  Nothing throws.
  */
 #ifndef PGF_DELTA_LITERAL_H
 #define PGF_DELTA_LITERAL_H

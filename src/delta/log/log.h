@@ -2,10 +2,12 @@
  * log.h
  *	  The listing of a table's _delta_log: which commits and checkpoints exist.
  *
- * Reading a table goes: storage, log, snapshot (snapshot.h), then a scan
- * (scan.h) or its health (health.h); or storage, log, commits (commits.h).
- * Close them in the reverse order; every close function accepts NULL. One
- * thread at a time may use a log and what was opened on it. Nothing throws.
+ * To read a table, open its storage, and then its log with pgf_delta_log_open().  For
+ * the table's state at a version, open a snapshot (snapshot/snapshot.h) and scan it
+ * (snapshot/scan.h).  For its history, read the commits (commits.h).
+ *
+ * Close these in the reverse order; every close function accepts NULL.  One thread at a
+ * time may use a log and what was opened on it.  Nothing throws.
  */
 #ifndef PGF_DELTA_LOG_H
 #define PGF_DELTA_LOG_H

@@ -1,6 +1,9 @@
 /*
  * operation.h
  *	  What a commit says of the command that wrote it.
+ *
+ * Pass a commitInfo action from commits.h to pgf_operation().  Writers are free to omit
+ * any of these details, so a missing one is not an error.  Nothing throws.
  */
 #ifndef PGF_DELTA_OPERATION_H
 #define PGF_DELTA_OPERATION_H

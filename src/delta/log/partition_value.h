@@ -1,11 +1,11 @@
 /*
  * partition_value.h
- *	  Partition values by type. Nothing here allocates or throws.
+ *	  Comparing partition values by type.
  *
  * The log holds them as text, and writers spell one value in several ways: "1.50" and
- * "1.5", or a timestamp with and without its zone. Each value has one canonical
- * spelling here. A timestamp's is in UTC, which is also what one without a zone is
- * taken to be in.
+ * "1.5", or a timestamp with and without its zone.  Convert a value with
+ * pgf_value_canonical() before comparing it.  A canonical timestamp is in UTC, and one
+ * without a zone is taken to be in UTC.  Nothing here allocates or throws.
  */
 #ifndef PGF_DELTA_PARTITION_VALUE_H
 #define PGF_DELTA_PARTITION_VALUE_H
@@ -35,8 +35,8 @@ extern PgfValueType pgf_value_type(const char *type_name);
 extern PgfSlice pgf_partition_text(const PgfDeltaFile *file, const char *physical_name);
 
 /*
- * The canonical spelling, which is the text itself or lies in the buffer. NULL if the
- * text is no value of the type.
+ * Returns the canonical spelling, which is either "text" itself or written in the
+ * buffer.  Returns NULL if the text is invalid for the type.
  */
 extern const char *pgf_value_canonical(PgfValueType type, const char *text,
 									   char buffer[PGF_VALUE_BUFFER_SIZE]);

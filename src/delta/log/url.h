@@ -10,7 +10,7 @@
 
 #include "base/arena.h"
 
-/* The host by which Spark names a place, whichever host serves it. */
+/* The host in Spark's paths, whichever host actually serves the data. */
 #define PGF_ONELAKE_HOST "onelake.dfs.fabric.microsoft.com"
 
 /* Both are borrowed from the URL, and may be empty. */
@@ -21,14 +21,14 @@ typedef struct PgfOneLakeUrl
 } PgfOneLakeUrl;
 
 /*
- * Takes SCHEME://WORKSPACE@HOST/PATH or SCHEME://HOST/WORKSPACE/PATH apart, with any
- * port and letter case.  False if the host is none of OneLake's.
+ * Splits SCHEME://WORKSPACE@HOST/PATH or SCHEME://HOST/WORKSPACE/PATH, allowing any
+ * port and letter case.  Returns false if the host is not one of OneLake's.
  */
 extern bool pgf_onelake_url(PgfSlice url, PgfOneLakeUrl *parts);
 
 /*
- * As Hadoop does, drops empty names and ".", and resolves ".." but at the start.  A
- * path of which nothing is left becomes absent.
+ * Drops empty segments and ".", and resolves ".." except at the start, as Hadoop does.
+ * A path of which nothing is left becomes absent.
  */
 extern bool pgf_normalise_path(PgfSlice *path, PgfArena *scratch, PgfReadError *error);
 

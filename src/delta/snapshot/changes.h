@@ -1,9 +1,11 @@
 /*
  * changes.h
- *	  What the JSON files of a snapshot say. For use within delta/.
+ *	  The file actions in a snapshot's JSON commits.  For use within delta/.
  *
- * They are parsed once, on all spare cores, keeping for each file action only its
- * key and its figures. A scan that wants more parses them again.
+ * pgf_changes_read() parses the commits once, on all spare cores, and keeps only the
+ * key and the figures of each file action.  A scan that needs other fields parses them
+ * again.  While reading the checkpoint, a scan asks pgf_changes_override() which files
+ * a later commit has superseded.  Nothing throws.
  */
 #ifndef PGF_DELTA_CHANGES_H
 #define PGF_DELTA_CHANGES_H
@@ -43,13 +45,16 @@ typedef struct PgfChanges
 	PgfChange **slots; /* a hash table of the newest changes, or NULL */
 	size_t slot_count;
 
-	/* Rules out most of a checkpoint's files for much less than their keys cost. */
+	/*
+	 * A bit filter on paths, which spares computing the key of most checkpoint files.
+	 */
 	atomic_uchar path_filter[PGF_PATH_FILTER_BITS / 8];
 } PgfChanges;
 
 /*
- * Reads described files of consecutive versions, oldest first, and puts their
- * newest table-wide actions in the state. The first may be a checkpoint.
+ * Reads log files of consecutive versions, oldest first, and gives "state" their newest
+ * table-wide actions.  The first file may be a JSON checkpoint.  The files must have
+ * their sizes, from pgf_log_describe().
  */
 extern bool pgf_changes_read(PgfChanges *changes, PgfLogFiles files,
 							 PgfTableState *state, PgfReadError *error);

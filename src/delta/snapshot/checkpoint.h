@@ -1,6 +1,10 @@
 /*
  * checkpoint.h
  *	  The actions in a Parquet checkpoint or sidecar. For use within delta/.
+ *
+ * Opening a snapshot calls pgf_checkpoint_read_state().  A scan then divides the rows
+ * into slices, and reads each with pgf_slice_start() and pgf_slice_next().  The caller
+ * frees the reader with pgf_slice_reader_free().  Nothing throws.
  */
 #ifndef PGF_DELTA_CHECKPOINT_H
 #define PGF_DELTA_CHECKPOINT_H
@@ -8,7 +12,9 @@
 #include "delta/snapshot/changes.h"
 #include "delta/snapshot/checkpoint_row.h"
 
-/* Gives the state the table-wide actions that it lacks, and the sidecars. */
+/*
+ * Adds to "state" the table-wide actions that it still lacks, and notes the sidecars.
+ */
 extern bool pgf_checkpoint_read_state(const PgfParquetFile *file, PgfTableState *state,
 									  PgfReadError *error);
 
@@ -29,9 +35,9 @@ typedef struct PgfSliceReader
 	unsigned fields;
 
 	PgfCheckpointSlice slice;
-	PgfArray columns;					 /* of PgfParquetField pointers */
-	int action_level;					 /* at which a row holds such an action */
-	int vector_level;					 /* at which it has a deletion vector */
+	PgfArray columns; /* of PgfParquetField pointers */
+	int action_level; /* definition level of a row with such an action */
+	int vector_level; /* definition level of one with a deletion vector */
 	const PgfParquetField *stats_struct; /* if it is to be written as JSON */
 	PgfCheckpointRow row;
 	PgfArena arena;

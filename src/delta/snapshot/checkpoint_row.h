@@ -1,9 +1,10 @@
 /*
  * checkpoint_row.h
- *	  Typed values from the rows of a Parquet checkpoint. For use within delta/.
+ *	  Typed values from the rows of a Parquet checkpoint.  For use within delta/.
  *
- * After the first failure every getter returns an empty value, so a caller may
- * read a whole row and then check once.
+ * Locate columns with pgf_column_find(), open cursors on them, set the row's number,
+ * and call the getters.  After the first failure every getter returns an empty value,
+ * so a caller may read a whole row and then test "failed" once.  Nothing throws.
  */
 #ifndef PGF_DELTA_CHECKPOINT_ROW_H
 #define PGF_DELTA_CHECKPOINT_ROW_H
@@ -71,7 +72,7 @@ pgf_row_typed_value(PgfCheckpointRow *row, int column, bool string,
 	}
 }
 
-/* Lasts until the column is read again. */
+/* The string is valid until the column is read again. */
 static inline PgfSlice
 pgf_row_string(PgfCheckpointRow *row, int column)
 {

@@ -1,6 +1,9 @@
 /*
  * replay.h
- *	  What lies behind a PgfDeltaSnapshot. For use within delta/.
+ *	  The private state behind a PgfDeltaSnapshot.  For use within delta/.
+ *
+ * snapshot.c builds a PgfReplay and returns its first member. scan.c casts the snapshot
+ * back, to reach the parsed commits and the checkpoint's files.
  */
 #ifndef PGF_DELTA_REPLAY_H
 #define PGF_DELTA_REPLAY_H
@@ -9,10 +12,12 @@
 
 typedef struct PgfReplay
 {
-	PgfDeltaSnapshot snapshot; /* first */
+	PgfDeltaSnapshot snapshot; /* must be first */
 	PgfArena memory;
 
-	/* Copies of the log's entries, since their tails are this snapshot's. */
+	/*
+	 * Copies of the log's entries, since they point to tails that this snapshot owns.
+	 */
 	PgfLogFiles json_files;	   /* a checkpoint in JSON, if any, then the commits */
 	PgfLogFiles parquet_files; /* the checkpoint's parts, then its sidecars */
 	PgfLogFile checksum;	   /* its path is NULL if there is none */

@@ -1,7 +1,10 @@
 /*
  * retention.h
- *	  Time as Spark sees it in a log: how long a table keeps things, and when each
- *	  version began.  Times are in milliseconds.  Nothing throws.
+ *	  A table's retention periods and commit times, as Spark interprets them.
+ *
+ * The periods come from a snapshot's metadata.  To turn a time into a version, call
+ * pgf_delta_commit_times() and then pgf_delta_version_at().  Times are in milliseconds.
+ * Nothing throws.
  */
 #ifndef PGF_DELTA_RETENTION_H
 #define PGF_DELTA_RETENTION_H
@@ -28,8 +31,9 @@ extern bool pgf_delta_property_is(const PgfDeltaMetadata *metadata, const char *
 								  const char *value);
 
 /*
- * Fills "times", which has room for each of the log's commit_versions, with the time
- * from which time travel reaches that commit or a later one.  They never descend.
+ * Fills "times", which has an element for each of the log's commit_versions, with the
+ * time from which time travel reaches that commit or a later one.  The times never
+ * decrease.
  */
 extern bool pgf_delta_commit_times(PgfDeltaSnapshot *snapshot, int64_t *times,
 								   PgfReadError *error);

@@ -2,9 +2,12 @@
  * scan.h
  *	  The live files of a snapshot, streamed in no particular order.
  *
- * "fields" is a set of PgfDeltaField; a checkpoint's other columns are not
- * read. A snapshot can be scanned any number of times. Corruption can come to
- * light as late as the last file, so trust a result only once the scan ends.
+ * Use pgf_delta_scan_parallel() to aggregate, or pgf_delta_scan_open() to fetch files
+ * one at a time.  "fields" is a set of PgfDeltaField; a checkpoint's other columns are
+ * not read.  A snapshot can be scanned any number of times.
+ *
+ * Nothing throws.  Corruption may be found as late as the last file, so trust a result
+ * only once the scan has ended.
  */
 #ifndef PGF_DELTA_SCAN_H
 #define PGF_DELTA_SCAN_H
@@ -26,8 +29,8 @@ extern bool pgf_delta_scan_parallel(PgfDeltaSnapshot *snapshot, unsigned fields,
 									PgfReadError *error);
 
 /*
- * The same files one at a time. No thread is started, and the storage is used only by
- * the caller's. It may throw between calls, provided that its cleanup closes the scan.
+ * A scan that yields one file at a time, entirely on the caller's thread.  The caller
+ * may throw between calls, provided that its cleanup closes the scan.
  */
 typedef struct PgfDeltaScan PgfDeltaScan;
 
@@ -39,8 +42,7 @@ extern bool pgf_delta_scan_next(PgfDeltaScan *scan, const PgfDeltaFile **file,
 								PgfReadError *error);
 extern void pgf_delta_scan_close(PgfDeltaScan *scan);
 
-/* A whole scan of that sort, which shows each file to a function that does not throw.
- */
+/* Runs a whole single-threaded scan, calling "visit", which must not throw. */
 extern bool pgf_delta_scan_each(PgfDeltaSnapshot *snapshot, unsigned fields,
 								bool (*visit)(void *arg, const PgfDeltaFile *file,
 											  PgfReadError *error),

@@ -1,6 +1,9 @@
 /*
  * schema.h
  *	  A table's columns, from the schema in its metadata.
+ *
+ * pgf_delta_schema_parse() flattens the JSON schema into an array, and other modules
+ * refer to a column by its index in that array.  Nothing throws.
  */
 #ifndef PGF_DELTA_SCHEMA_H
 #define PGF_DELTA_SCHEMA_H

@@ -1,6 +1,10 @@
 /*
  * snapshot.h
  *	  The state of a table at one version.
+ *
+ * Open a snapshot on a log with pgf_delta_snapshot_open(), read its protocol and
+ * metadata from the struct, and list its files with scan.h.  Close the snapshot before
+ * the log.  Nothing throws: a failed open returns NULL and fills in the error.
  */
 #ifndef PGF_DELTA_SNAPSHOT_H
 #define PGF_DELTA_SNAPSHOT_H

@@ -1,9 +1,11 @@
 /*
  * table_state.h
- *	  Collects a snapshot's table-wide actions. For use within delta/.
+ *	  Collects a snapshot's protocol, metadata and clustering.  For use within delta/.
  *
- * Commits are read before the checkpoint, so the first action of each kind to be
- * adopted is the one in force.
+ * The readers of commits and checkpoints pass those actions to pgf_state_adopt(), and
+ * then pgf_state_finish() validates the result.  Commits are read before the
+ * checkpoint, so the first action of each kind to be adopted is the one in force.
+ * Nothing throws.
  */
 #ifndef PGF_DELTA_TABLE_STATE_H
 #define PGF_DELTA_TABLE_STATE_H
@@ -35,7 +37,7 @@ extern bool pgf_state_adopt(PgfTableState *state, const PgfDeltaAction *action,
 extern bool pgf_state_use_sidecar(PgfTableState *state, PgfSlice path,
 								  const PgfStoredFile *source, PgfReadError *error);
 
-/* Whether a checkpoint may yet hold a kind of action that matters. */
+/* Must the checkpoint still be searched for this kind of action? */
 extern bool pgf_state_lacks(const PgfTableState *state, PgfDeltaActionKind kind);
 
 /* Checks that nothing is missing, and sets the snapshot's flags. */
