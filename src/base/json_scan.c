@@ -102,10 +102,10 @@ first_set_byte(uint64_t mask)
 }
 
 /*
- * Most of a commit is statistics: JSON inside a string, with an escaped quote
- * every few bytes. So pass, a block at a time, all text in which backslashes and
- * quotes come only as that pair. Stops at a control character, at any other
- * escape, or just before a bare quote.
+ * Skips string contents a block at a time.  Most of a commit is statistics, which are
+ * JSON inside a string, with an escaped quote every few bytes, so escaped quotes are
+ * skipped too.  Stops at a control character, at any other escape, or just before a
+ * bare quote.
  */
 static inline const char *
 skip_ordinary(const char *at, const char *end)
@@ -184,7 +184,7 @@ put_utf8(char *out, int code)
 	return out;
 }
 
-/* Passes one \u escape, or the two of a surrogate pair. */
+/* Consumes one \u escape, or the two of a surrogate pair. */
 static int
 take_code_point(const char **at, const char *end)
 {

@@ -9,7 +9,9 @@
 
 #include "api/common/log_values.h"
 
-/* A binary partition value often has a zero byte, and no text in PostgreSQL can. */
+/*
+ * Escapes zero bytes, which binary partition values have and PostgreSQL's text cannot.
+ */
 static PgfSlice
 spell_zeroes(PgfSlice text)
 {

@@ -91,6 +91,7 @@ pgf_rows_begin(FunctionCallInfo fcinfo)
 	return rows;
 }
 
+/* Sets the next column.  After the last, stores the row and frees its memory. */
 static void
 put(PgfRows *rows, Datum value, bool is_null)
 {
@@ -162,7 +163,7 @@ pgf_put_count(PgfRows *rows, int64 value)
 	put(rows, Int64GetDatum(value), value < 0);
 }
 
-/* Negative elements are null, and so is an array that has no others. */
+/* Negative elements become null.  If all are negative, the array itself is null. */
 void
 pgf_put_counts(PgfRows *rows, const int64 *values, int count)
 {
@@ -188,7 +189,7 @@ pgf_put_counts(PgfRows *rows, const int64 *values, int count)
 void
 pgf_put_epoch_ms(PgfRows *rows, int64 milliseconds)
 {
-	/* A log may hold any number; one past the year 9999 is no time. */
+	/* A log may hold any number, so treat a time after the year 9999 as unknown. */
 	if (milliseconds < 0 || milliseconds >= INT64CONST(253402300800000))
 		pgf_put_null(rows);
 	else

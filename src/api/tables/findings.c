@@ -1,6 +1,6 @@
 /*
  * findings.c
- *	  table_findings() and partition_health().
+ *	  fabric.table_findings() and partition_health(): a table's problems, as rows.
  */
 #include "postgres.h"
 

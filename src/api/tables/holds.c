@@ -1,6 +1,6 @@
 /*
  * holds.c
- *	  add_hold() and release_hold().
+ *	  fabric.add_hold() and release_hold(): protecting a version from vacuum.
  */
 #include "postgres.h"
 
@@ -55,10 +55,11 @@ pgf_sql_add_hold(PG_FUNCTION_ARGS)
 				hold.version < 0 ? errmsg("version must not be negative")
 								 : errmsg("a hold takes version or as_of, not both"),
 				errhint("fabric.table_history() lists the versions and their times."));
-	pgf_wake_at_commit(PGF_SWEEPER); /* which warns before the version expires */
+	pgf_wake_at_commit(PGF_SWEEPER); /* it warns before the version expires */
 	PG_RETURN_INT64(pgf_add_hold(table, &hold));
 }
 
+/* Deletes a hold, if the current user owns it or is a member of fabric_admin. */
 static void
 release(const PgfRecord *hold)
 {
@@ -75,7 +76,7 @@ release(const PgfRecord *hold)
 			  pgf_field(hold, "hold_id"));
 }
 
-/* By id, which works even if the table is gone. */
+/* Releases a hold by its id, which works even if the table is gone. */
 Datum
 pgf_sql_release_hold(PG_FUNCTION_ARGS)
 {

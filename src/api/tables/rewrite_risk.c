@@ -1,6 +1,6 @@
 /*
  * rewrite_risk.c
- *	  allow_rewrites().
+ *	  fabric.allow_rewrites(): accepting the risk that stops a table's rewrites.
  */
 #include "postgres.h"
 

@@ -20,7 +20,10 @@ PG_FUNCTION_INFO_V1(pgf_sql_table_files);
 PG_FUNCTION_INFO_V1(pgf_sql_table_history);
 PG_FUNCTION_INFO_V1(pgf_sql_table_properties);
 
-/* Commits are read oldest first and shown newest first, so many at a time. */
+/*
+ * Commits can only be read oldest first, but are shown newest first.  They are
+ * therefore read and reversed in groups of this many, which bounds memory.
+ */
 #define COMMITS_PER_ROUND 1024
 
 static void
@@ -48,7 +51,10 @@ typedef struct FileRows
 	const char **physical_names;
 } FileRows;
 
-/* Builds the object once, with physical names standing in for the values. */
+/*
+ * Builds the jsonb object that every row reuses. jsonb sorts its keys, so physical
+ * names stand in for the values, to show which column ends up in each position.
+ */
 static void
 find_partition_columns(FileRows *files, PgfTableLog *log)
 {
@@ -155,6 +161,7 @@ typedef struct Round
 	size_t current;
 } Round;
 
+/* Uses the file's modification time for each commit that records no time of its own. */
 static bool
 read_commit_times(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
@@ -168,7 +175,7 @@ read_commit_times(const PgfTableLog *log, void *arg, PgfReadError *error)
 	return true;
 }
 
-/* NULL for valid JSON that jsonb cannot hold, such as \u0000 in a predicate. */
+/* Returns NULL for valid JSON that jsonb cannot hold, such as \u0000 in a predicate. */
 static Jsonb *
 parse_commit_info(PgfSlice json)
 {

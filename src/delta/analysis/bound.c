@@ -9,7 +9,7 @@
 #define DEFAULT_PREFIX_LENGTH 32
 #define MAX_INTEGER_DIGITS 18 /* that are sure to fit in 64 bits */
 
-/* A double keeps any number below this, and prints in no more than 17 digits. */
+/* A double holds any integer below this exactly, and prints in at most 17 digits. */
 #define DOUBLE_KEEPS INT64_C(1000000000000000)
 #define DOUBLE_DIGITS 17
 
@@ -22,7 +22,7 @@ prefix_length(const PgfDeltaSnapshot *snapshot)
 		pgf_delta_property(&snapshot->metadata, "delta.dataSkippingStringPrefixLength");
 	size_t length = property ? strtoul(property, NULL, 10) : DEFAULT_PREFIX_LENGTH;
 
-	/* Files that are older than the property were cut at the default. */
+	/* Files written before the property was set were truncated at the default. */
 	return length < DEFAULT_PREFIX_LENGTH ? length : DEFAULT_PREFIX_LENGTH;
 }
 
@@ -65,6 +65,9 @@ may_be_rounded(const PgfNumeral *numeral, int scale)
 	return numeral->digit_count <= (scale > 0 ? DOUBLE_DIGITS : MAX_INTEGER_DIGITS + 1);
 }
 
+/*
+ * Parses a decimal.  Sets *slack to the possible error if a writer may have rounded it.
+ */
 static bool
 read_decimal(PgfSlice text, int scale, PgfBound *bound, PgfWideInteger *slack)
 {
@@ -101,7 +104,7 @@ read_real(PgfSlice text, const PgfBoundType *type, PgfSide side, PgfBound *bound
 	bound->real = type->kind == PGF_VALUE_FLOAT ? strtof(terminated, &end)
 												: strtod(terminated, &end);
 
-	/* The float that prints as 0.1 is another number than the double that does. */
+	/* An older file may hold floats, and 0.1 as a float is not 0.1 as a double. */
 	if (type->kind == PGF_VALUE_DOUBLE && type->may_be_widened)
 	{
 		double single = strtof(terminated, NULL);
@@ -124,7 +127,7 @@ read_timestamp(PgfSlice text, PgfValueType kind, PgfBound *bound, PgfWideInteger
 
 	bound->number = pgf_take_timestamp(&cursor, &has_zone);
 
-	/* With no zone, it is in that of its writer, which the log does not record. */
+	/* A time without a zone is in the writer's zone, which the log does not record. */
 	if (!has_zone && kind == PGF_VALUE_TIMESTAMP)
 		*slack = FARTHEST_ZONE_MICROS;
 	return pgf_is_finished(&cursor);
@@ -173,7 +176,9 @@ read_value(const PgfBoundType *type, PgfSlice text, PgfSide side, PgfBound *boun
 	return ok;
 }
 
-/* The length of the high character that Spark appends to a maximum it has cut, or 0. */
+/*
+ * Returns the length of the character that Spark appends to a truncated maximum, or 0.
+ */
 static size_t
 cut_mark_length(PgfSlice text)
 {
@@ -193,8 +198,9 @@ cut_mark_length(PgfSlice text)
 }
 
 /*
- * Makes the text greater than any that starts with it, by advancing the last character
- * that allows it.  Not a "?", which is what Java writes for half a surrogate pair.
+ * Makes the text greater than any string that starts with it, by incrementing the last
+ * character that allows it.  A "?" does not, since Java writes that for half of a
+ * surrogate pair.
  */
 static bool
 pass_prefix(PgfSlice *text, PgfArena *arena)

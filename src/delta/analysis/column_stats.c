@@ -3,8 +3,8 @@
  *	  The statistics of a table's columns, merged from those of its live files.
  *
  * Each worker tallies the files that it is given, and the tallies are added up at the
- * end.  A tally counts the files that do speak of a column, so a file costs nothing for
- * the columns that it is silent about.
+ * end.  A tally counts the files that do have statistics for its column, so a file
+ * costs nothing for the columns that it omits.
  */
 #include "delta/analysis/column_stats.h"
 
@@ -88,7 +88,7 @@ free_worker(const Merge *merge, Worker *worker)
 	pgf_arena_free(&worker->scratch);
 }
 
-/* The outermost bound wins.  It is exact if any file is known to reach it. */
+/* Widens the column's bound.  The bound is exact if any file is known to reach it. */
 static inline bool
 extend(Tally *tally, PgfSide side, const PgfBound *bound, PgfReadError *error)
 {
@@ -132,6 +132,7 @@ count_bounds(Tally *tally, bool has_lower, bool has_upper)
 	tally->files_with_bounds += has_lower && has_upper;
 }
 
+/* Adds one file's statistics for one column to the worker's tally. */
 static inline bool
 add_column(Worker *worker, const FileFacts *file, const PgfFileColumn *column,
 		   PgfReadError *error)
@@ -147,7 +148,7 @@ add_column(Worker *worker, const FileFacts *file, const PgfFileColumn *column,
 		return true;
 	}
 
-	/* The protocol gives a wide count no meaning unless it is none or all. */
+	/* Wide statistics may count deleted rows, so only "none" and "all" are exact. */
 	if (nulls == 0 || (file->is_tight && nulls > 0 && nulls < file->live_rows))
 		count_nulls(tally, nulls, nulls);
 	else if (!file->is_tight && nulls > 0)
@@ -186,11 +187,11 @@ add_partition_value(Tally *tally, const FileFacts *file, PgfSlice text,
 	{
 		PgfBound bound;
 
-		/* Spark may read a value that we cannot as a null. */
+		/* Spark may read an unparsable value as null, so this file proves nothing. */
 		if (!pgf_partition_bound(&tally->type, text, side, &bound))
 			return true;
 
-		/* A file that does not count its rows may have none. */
+		/* A file without a row count may have no rows. */
 		bound.is_exact &= file->live_rows != PGF_UNKNOWN;
 		if (!extend(tally, side, &bound, error))
 			return false;
@@ -291,7 +292,7 @@ add_workers(Merge *merge, PgfReadError *error)
 						 "the row counts in \"_delta_log\" add up to more than 2^63");
 }
 
-/* A file with no live rows has nothing to add, and so lacks nothing. */
+/* Turns a tally into the result.  Files with no live rows need no statistics. */
 static bool
 conclude_column(const Worker *total, const Tally *tally, PgfArena *arena,
 				PgfColumnStats *column, PgfReadError *error)

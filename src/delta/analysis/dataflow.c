@@ -13,7 +13,7 @@
 #define DATAFLOW_ENGINE "Mashup Engine/"
 #define RECENT_COMMITS 100
 
-/* What comes before the suffix; absent if the key ends otherwise. */
+/* Returns the key without the suffix, or an absent slice if it lacks that suffix. */
 static PgfSlice
 column_of(PgfSlice key, const char *suffix)
 {
@@ -70,7 +70,10 @@ pgf_delta_find_dataflow(PgfDeltaLog *log, bool *found, PgfReadError *error)
 							   0, note_engine, found, error))
 		return true;
 
-	/* A commit before the checkpoint may be garbled or gone, and the table sound. */
+	/*
+	 * A sound table may have corrupt or missing commits before its checkpoint, so retry
+	 * with only the later ones.
+	 */
 	return (error->kind == PGF_READ_CORRUPT || error->kind == PGF_READ_NOT_FOUND) &&
 		   log->checkpoint_count > 0 &&
 		   pgf_delta_commits_each(

@@ -1,6 +1,6 @@
 /*
  * drift.c
- *	  The commits that Fabric's extended statistics, collected as Spark writes, miss.
+ *	  Finds the commits that make Fabric's extended statistics stale.
  */
 #include "delta/analysis/drift.h"
 
@@ -33,7 +33,7 @@ typedef struct Walk
 static const PgfDeltaDrift no_drift = {PGF_UNKNOWN, PGF_UNKNOWN, PGF_UNKNOWN,
 									   PGF_UNKNOWN};
 
-/* The schema's text also changes with comments, identity values and its writer. */
+/* Compares columns, since the schema's text also varies with comments and writers. */
 static bool
 same_columns(PgfDeltaSchema a, PgfDeltaSchema b)
 {
@@ -78,7 +78,10 @@ note_metadata(Walk *walk, const PgfDeltaMetadata *metadata, PgfReadError *error)
 	return ok;
 }
 
-/* With partitions, the log does not tell a whole overwrite from a dynamic one. */
+/*
+ * Did the commit replace every row? For a partitioned table we cannot tell, since the
+ * log shows a dynamic partition overwrite in the same way.
+ */
 static bool
 overwrites_all(const Walk *walk, const PgfDeltaAction *action)
 {

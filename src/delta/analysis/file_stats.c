@@ -28,10 +28,10 @@ struct Key
 	int column;
 	bool is_struct;
 
-	/* The key that came after this one last time.  Files seldom differ in that. */
+	/* The key that followed this one in the last file, and so probably will again. */
 	Key *successors[SECTIONS];
 
-	int found_at; /* its place in "found", if the entry there agrees */
+	int found_at; /* index in "found", if that entry has this column */
 };
 
 struct PgfStatsReader
@@ -100,8 +100,9 @@ pgf_stats_reader(PgfDeltaSchema schema, PgfArena *arena, PgfReadError *error)
 }
 
 /*
- * Passes the next member's key, and returns false after the last.  *key is NULL for a
- * column that the table no longer has.
+ * Consumes the next member's key, trying the expected one before searching.  Returns
+ * false after the last member.  Sets *key to NULL for a column that the table no longer
+ * has.
  */
 static inline bool
 next_key(PgfStatsReader *reader, PgfJsonScan *scan, Section section, int parent,

@@ -37,7 +37,7 @@ size_bin(int64_t size)
 	return bin < PGF_HEALTH_BINS ? bin : PGF_HEALTH_BINS - 1;
 }
 
-/* The bin is the number of decimal digits, of which 3 bits in 10 are an estimate. */
+/* The bin is the number of decimal digits, estimated as 3/10 of the bit length. */
 static inline int
 row_bin(int64_t rows)
 {

@@ -2,8 +2,8 @@
  * layout.c
  *	  Groups a snapshot's files by partition, or by cube if the table is clustered.
  *
- * Each worker groups by the text in the log. Only the distinct keys are then brought
- * to their canonical spelling, as the workers' shares are merged.
+ * Each worker groups its files by the text in the log.  The workers' results are then
+ * merged, and only the distinct keys are converted to their canonical spelling.
  */
 #include "delta/analysis/layout.h"
 
@@ -17,8 +17,8 @@
 #define LARGEST_COUNT ((INT64_C(1) << (PGF_LAYOUT_COUNT_BITS - 1)) - 1)
 
 /*
- * malloc maps a block this large by itself, so it costs only the pages in use, grows
- * without a copy, and leaves no hole in the heap for the next scan to add to.
+ * malloc gives a block this large its own mapping.  The block then costs only the pages
+ * in use, grows without copying, and leaves no hole in the heap when freed.
  */
 #define MAPPED_BYTES ((size_t) 32 << 20)
 #define FILES_WORTH_MAPPING 16384
@@ -178,7 +178,7 @@ as_slice(const PgfArray *key)
 	return (PgfSlice){key->count > 0 ? key->items : "", key->count};
 }
 
-/* What puts a file in its group, as the log spells it. */
+/* Builds a file's group key from its partition values or cube tags, as logged. */
 static bool
 spelled_key(const PgfLayout *layout, const PgfDeltaFile *file, PgfArray *key,
 			PgfReadError *error)
@@ -199,7 +199,7 @@ spelled_key(const PgfLayout *layout, const PgfDeltaFile *file, PgfArray *key,
 	return true;
 }
 
-/* Respells a key, using "room" if it has partition values. */
+/* Makes a key's partition values canonical.  The new key is built in "room". */
 static bool
 make_canonical(const PgfLayout *layout, PgfSlice *key, PgfArray *room,
 			   PgfReadError *error)
@@ -351,7 +351,10 @@ add_up(PgfLayout *layout, PgfFileGroup *groups)
 	layout->is_vordered = vordered_bytes > layout->totals.bytes / 2;
 }
 
-/* Moves each file to its group, in place. A group's "files" counts down meanwhile. */
+/*
+ * Sorts the files by group, in place, with a counting sort.  Each group's "files"
+ * pointer starts at the end of the group's range, and moves down as the range fills.
+ */
 static void
 gather(PgfLayout *layout, PgfFileGroup *groups)
 {
@@ -373,7 +376,7 @@ gather(PgfLayout *layout, PgfFileGroup *groups)
 			file = displaced;
 		}
 		files[start] = file;
-		groups[file.group].files = &files[start]; /* a full group has counted too far */
+		groups[file.group].files = &files[start]; /* undo the last decrement */
 		start += (size_t) groups[file.group].totals.files;
 	}
 }
@@ -389,6 +392,7 @@ in_packing_order(const void *a, const void *b)
 	return (left->size > right->size) - (left->size < right->size);
 }
 
+/* Decides from its key whether a cube is clustered by the table's present columns. */
 static void
 classify_cube(PgfLayout *layout, PgfFileGroup *cube, PgfSlice key)
 {

@@ -60,6 +60,7 @@ pgf_file_sizes(const PgfLayout *layout)
 	return (PgfFileSizes){target / 2, target};
 }
 
+/* Adds the bin to the rewrite, unless Spark would skip it, and starts an empty one. */
 static void
 close_bin(Packer *packer)
 {
@@ -96,7 +97,7 @@ pgf_has_deleted_rows(const PgfLayoutFile *file, double share)
 		   (double) file->deleted_rows / (double) file->rows > share;
 }
 
-/* Sorting takes every file, whatever its size. */
+/* Would the command rewrite this file? A command that sorts takes files of any size. */
 static bool
 is_candidate(const PgfLayoutFile *file, PgfRewriteMode mode, bool sorts,
 			 PgfFileSizes sizes)
@@ -140,7 +141,10 @@ is_open(const PgfFileGroup *cube, PgfRewriteMode mode, PgfFileSizes sizes)
 		   (cube->cube == PGF_CUBE_NONE || live_bytes < (double) FINISHED_CUBE_BYTES);
 }
 
-/* Open cubes are merged with one another and with new files. A lone one is left. */
+/*
+ * Packs unfinished cubes together with new files.  Spark leaves a single unfinished
+ * cube alone if there is nothing to merge it with.
+ */
 static void
 pack_cubes(Packer *packer, const PgfLayout *layout, PgfRewriteMode mode,
 		   PgfFileSizes sizes)

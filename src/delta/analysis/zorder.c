@@ -2,8 +2,9 @@
  * zorder.c
  *	  Finds each partition's last write in the history.
  *
- * Files do not show that they are Z-ordered. A partition is, if the last commit to add
- * a file to it was such a run, and that run wrote all the files that it has now.
+ * Files do not record that they are Z-ordered.  A partition counts as Z-ordered if the
+ * last commit to add a file to it was a Z-order by the given columns, and that commit
+ * wrote all the files that the partition has now.
  */
 #include "delta/analysis/zorder.h"
 
@@ -15,9 +16,9 @@
 #define WINDOW_COMMITS 64
 
 /*
- * Once a run is found, this is as far back as we look. Partitions that nothing has
- * touched since then, or since the log's start, count as done by that run or an earlier
- * one: else an old table would be rewritten whenever its history grew or was cleaned.
+ * Once a Z-order commit is found, look back no further than this.  A partition with no
+ * write in the commits searched is assumed to be Z-ordered.  Otherwise an old table
+ * would be rewritten whenever its history grew or was cleaned up.
  */
 #define HORIZON_COMMITS 1024
 
@@ -69,6 +70,7 @@ note_action(Search *search, const PgfDeltaAction *action, PgfReadError *error)
 	return true;
 }
 
+/* Reads the commits from search->first to "last", and updates every is_zordered. */
 static bool
 search_window(Search *search, PgfDeltaLog *log, int64_t last, PgfReadError *error)
 {

@@ -1,10 +1,11 @@
 /*
  * damage.c
- *	  Holds a snapshot's live files against a listing of the table's folder.
+ *	  Compares a snapshot's live files with a listing of the table's folder.
  *
- * A writer stores a file before it commits, so a listing that starts after the snapshot
- * was taken has all of its files, unless one has been removed and vacuumed since.  So a
- * file that looks damaged counts only if a snapshot taken after the listing has it too.
+ * A writer stores a file before it commits, so a listing made after the snapshot has
+ * all of the snapshot's files, unless one was removed and vacuumed in between.  To rule
+ * that out, a file counts as damaged only if it is still live in a second snapshot,
+ * taken after the listing.
  */
 #include "delta/damage/damage.h"
 
@@ -120,8 +121,8 @@ check_data(Check *check, const PgfDeltaFile *file, PgfSlice relative,
 }
 
 /*
- * Many files may keep their vectors in one file, so it need only be long enough.  One
- * that is not is counted once.
+ * Checks a deletion vector's file.  Many vectors may share one file, so it need only be
+ * long enough.  A file that is missing or too short is counted once.
  */
 static bool
 check_vector(Check *check, const PgfDeltaVector *vector, PgfSlice name,
@@ -165,6 +166,7 @@ scan_files(Check *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 							   check, error);
 }
 
+/* Scans a fresh snapshot, and counts the suspect files that are still damaged. */
 static bool
 confirm_suspects(Check *check, PgfReadError *error)
 {

@@ -1,9 +1,9 @@
 /*
  * damage_checkpoint.c
- *	  Holds a snapshot's checkpoint against the commits that it stands for.
+ *	  Compares a snapshot's checkpoint with the commits that it summarizes.
  *
  * Log cleanup leaves an unbroken run of the newest commits.  For each file that the run
- * mentions, its last action says whether the file is live, whatever came before.  If
+ * mentions, the file's last action says whether it is live, whatever came before.  If
  * the run starts at version 0, no other file is live.
  */
 #include "delta/damage/damage.h"
@@ -14,7 +14,9 @@
 
 #define FIELDS (PGF_FIELD_PATH | PGF_FIELD_VECTOR)
 
-/* What the last commit to mention a file did to it.  Doing both settles nothing. */
+/*
+ * A file's last commit.  If that both added and removed it, either state is accepted.
+ */
 typedef struct Mention
 {
 	int64_t version;
@@ -32,6 +34,7 @@ typedef struct Comparison
 	PgfDamage *damage;
 } Comparison;
 
+/* Returns the first version of the unbroken run of commits that ends at "last". */
 static int64_t
 start_of_run(const PgfDeltaLog *log, int64_t last)
 {
@@ -62,8 +65,8 @@ note_mention(void *arg, const PgfDeltaAction *action, PgfReadError *error)
 }
 
 /*
- * No reader needs the commits before a checkpoint, so one of them that is garbled, or
- * that log cleanup has just taken, only shortens the run.  False for any other error.
+ * Restarts the run after a commit that is corrupt or has just been cleaned up, since no
+ * reader needs the commits before a checkpoint.  Returns false for any other error.
  */
 static bool
 shorten_run(Comparison *comparison, PgfReadError *error)
@@ -95,7 +98,9 @@ has_run(const Comparison *comparison)
 	return comparison->first <= comparison->snapshot->checkpoint_version;
 }
 
-/* It goes on past the checkpoint, since a later commit may have mended the fault. */
+/*
+ * Reads the run, past the checkpoint too, as a later commit may have repaired a fault.
+ */
 static bool
 read_run(Comparison *comparison, PgfReadError *error)
 {
@@ -148,7 +153,7 @@ count_if_dropped(void *arg, const PgfDeltaAction *action, PgfReadError *error)
 	return true;
 }
 
-/* The index keeps no paths, so the commits are read again if any is wanted. */
+/* Counts the files that the checkpoint lacks, rereading the commits for their paths. */
 static bool
 count_dropped(Comparison *comparison, PgfReadError *error)
 {
@@ -172,7 +177,7 @@ pgf_compare_checkpoint(PgfDeltaSnapshot *snapshot, int64_t sound_checkpoint,
 							 .damage = damage};
 	bool ok;
 
-	/* A sound checkpoint that is newer than this one belonged to an earlier table. */
+	/* Skip verified commits, unless their version shows that the table was replaced. */
 	if (sound_checkpoint >= comparison.first &&
 		sound_checkpoint <= snapshot->checkpoint_version)
 		comparison.first = sound_checkpoint + 1;

@@ -9,7 +9,7 @@
 
 typedef struct Count
 {
-	uint64_t rows; /* may wrap around, which leaves a difference right */
+	uint64_t rows; /* may wrap, but differences stay correct */
 	int64_t uncounted_files;
 } Count;
 

@@ -8,12 +8,12 @@
 
 #include "base/limits.h"
 
-/* From a folder, a batch should still be in the core's cache when it is parsed. */
+/* A local batch is small enough to stay in the CPU's cache until it is parsed. */
 #define LOCAL_BATCH_BYTES ((int64_t) 256 * 1024)
 #define REMOTE_BATCH_FACTOR 8
 #define MAX_BATCH_FILES 512
 
-/* Read past the end of a stretch, where its last line probably ends. */
+/* Read this far past the end of a byte range, to get the rest of its last line. */
 #define OVERHANG_BYTES ((int64_t) 16 * 1024)
 
 #define MAX_LINE_BYTES (PGF_MAX_ACTION_MIB * PGF_MIB)
@@ -87,7 +87,7 @@ pgf_batch_start(PgfBatchReader *reader, const PgfCommitBatch *batch,
 	if (!ranges)
 		return false;
 
-	/* The byte before a stretch tells whether a line starts with it. */
+	/* Read one byte early, to see whether the range starts at the start of a line. */
 	for (size_t i = 0; i < count; i++)
 		ranges[i] =
 			range_of(&batch->files.files[i], batch->start > 0 ? batch->start - 1 : 0,
@@ -100,6 +100,7 @@ pgf_batch_start(PgfBatchReader *reader, const PgfCommitBatch *batch,
 	return pgf_read_ranges(ranges, count, &reader->text, error);
 }
 
+/* Moves to the batch's next file, and to the first line that starts in the range. */
 static void
 start_file(PgfBatchReader *reader)
 {
@@ -199,6 +200,9 @@ next_line(PgfBatchReader *reader, PgfReadError *error)
 	return true;
 }
 
+/*
+ * Turns a scan's fault, or "problem", into an error.  Returns true if there is neither.
+ */
 static bool
 check_line(const PgfBatchReader *reader, const char *problem, PgfReadError *error)
 {

@@ -36,7 +36,7 @@ read_parameters(PgfJsonScan *scan, PgfOperation *operation)
 	operation->replaces_table &= !is_partial;
 }
 
-/* Spark and delta-rs each have a name for it.  Spark's numbers are strings. */
+/* Reads the duration under Spark's name or delta-rs's.  Spark writes it as a string. */
 static int64_t
 read_execution_time(PgfJsonScan *scan)
 {

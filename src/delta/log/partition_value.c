@@ -58,7 +58,7 @@ pgf_partition_text(const PgfDeltaFile *file, const char *physical_name)
 	return (PgfSlice){0};
 }
 
-/* Plain notation, with no zero that could be left out but the one of "0.5". */
+/* Writes plain notation without needless zeroes, but keeps the leading one of "0.5". */
 static const char *
 canonical_decimal(const char *text, bool integer, char *buffer)
 {

@@ -62,7 +62,7 @@ pgf_onelake_url(PgfSlice url, PgfOneLakeUrl *parts)
 	if (!ends_in_any_case(scheme, ":") || !is_onelake(between(host, end)))
 		return false;
 
-	/* In a web address, what precedes the host is a user. */
+	/* In an https URL, the text before "@" is a user name, and not the workspace. */
 	if (host == authority.data || ends_in_any_case(scheme, "https:"))
 		parts->workspace = take_name(&url);
 	else

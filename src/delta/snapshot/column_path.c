@@ -34,8 +34,8 @@ pgf_column_dotted(const PgfDeltaSchema *schema, int column, PgfArena *arena,
 }
 
 /*
- * Passes a name at the start of the text, if it is there. Spark's versions differ in
- * which names they quote, so backticks count on neither side.
+ * Consumes the name if the text starts with it.  Backticks are ignored on both sides,
+ * since Spark's versions differ in which names they quote.
  */
 static bool
 take_name(PgfSlice *text, const char *name)
@@ -74,7 +74,7 @@ pgf_column_list_is(PgfSlice json, PgfDeltaNames dotted, PgfArena *arena)
 	return count == dotted.count && pgf_scan_finish(&scan);
 }
 
-/* Whether the text starts with the path to the column, which is then passed. */
+/* Consumes the column's dotted name, if the text starts with it. */
 static bool
 take_column(PgfSlice *text, const PgfDeltaSchema *schema, int column)
 {

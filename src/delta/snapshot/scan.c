@@ -17,7 +17,7 @@
 /* Fewer rows than this take less time than starting a thread. */
 #define LEAST_SLICE_ROWS 1024
 
-/* Each holds up to 10 MiB of pages, and a scan should stay under 64 MiB. */
+/* Each worker holds up to 10 MiB of pages, and a scan should stay under 64 MiB. */
 #define MOST_WORKERS 5
 
 typedef struct Plan
@@ -74,11 +74,12 @@ add_slices(Plan *plan, PgfCheckpointSlice slice, int64_t count, PgfReadError *er
 }
 
 /*
+ * Decides into how many slices to split a row group.
+ *
  * Spark puts some 150,000 files in a row group, so most checkpoints have just one,
- * which must be cut up for the workers. Each cut has a few pages read twice. So a
- * group is cut only if it exceeds a worker's share of the rows that are left. From a
- * remote store nothing is cut, since reaching the middle of a column would mean
- * fetching its start again.
+ * which the workers must share.  Each split makes a few pages be read twice, so a group
+ * is split only if it exceeds a worker's share of the remaining rows.  Remote files are
+ * never split, since reaching the middle of a column means fetching its start again.
  */
 static int64_t
 slice_count(const Plan *plan, int64_t rows, int64_t rows_left)
@@ -184,7 +185,7 @@ start_unit(Cursor *cursor, const Plan *plan, size_t unit, PgfReadError *error)
 						   (PgfCommitBatch *) changes->batches.items + batch, error);
 }
 
-/* The batch yields the same actions in the same order as when it was first read. */
+/* Parses a change again for its other fields, and checks that it is the same action. */
 static const PgfDeltaFile *
 parse_change(Cursor *cursor, const PgfChange *change, PgfReadError *error)
 {

@@ -1,5 +1,8 @@
 
--- Restored from a dump, or made by CREATE DATABASE ... TEMPLATE.
+-- Whether work may start: pauses, restored copies, and capacities that have refused
+-- work.
+
+-- Was this database restored from a dump, or made by CREATE DATABASE ... TEMPLATE?
 CREATE VIEW fabric_private.is_restored_copy AS
 SELECT EXISTS (SELECT FROM fabric_private.origin o, fabric_private.installation i
                WHERE o.installation_id <> i.installation_id
@@ -20,7 +23,7 @@ CREATE FUNCTION fabric_private.pause_reason(server_name text) RETURNS text
     RETURN (SELECT min(p.reason) FROM fabric_private.effective_pause p
             WHERE coalesce(p.server_name = pause_reason.server_name, true));
 
--- Fabric has refused work on this table's capacity, which is no fault of the table.
+-- Delays all work on the table's capacity, after Fabric has refused some.
 CREATE FUNCTION fabric_private.defer_capacity(table_id bigint, delay_ms bigint) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC

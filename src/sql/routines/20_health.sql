@@ -1,4 +1,6 @@
 
+-- The functions that report the health of a table or a lakehouse, and list its tables.
+
 CREATE FUNCTION fabric.table_health(table_name text, source text DEFAULT NULL)
 RETURNS TABLE (
     table_name text,

@@ -1,4 +1,6 @@
 
+-- The functions that show a table's Delta log as rows: files, history and properties.
+
 CREATE FUNCTION fabric.table_files(table_name text)
 RETURNS TABLE (
     path text,

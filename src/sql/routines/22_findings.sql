@@ -1,4 +1,6 @@
 
+-- The functions that list a table's problems, and the health of its partitions.
+
 CREATE FUNCTION fabric.table_findings(table_name text)
 RETURNS TABLE (
     kind text,

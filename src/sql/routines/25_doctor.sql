@@ -1,4 +1,6 @@
 
+-- fabric.doctor(), which tests each step of reaching a lakehouse.
+
 CREATE FUNCTION fabric.doctor(server text DEFAULT NULL)
 RETURNS TABLE (step text, ok boolean, detail text, fix text)
 LANGUAGE c VOLATILE ROWS 16

@@ -1,4 +1,6 @@
 
+-- The functions that queue a compaction, a purge of deleted rows or a checkpoint.
+
 CREATE FUNCTION fabric.maybe_optimize(
     table_name text,
     vorder boolean DEFAULT NULL,

@@ -1,5 +1,8 @@
 
--- A null risk withdraws what was accepted.  Either way the table's policy judges it afresh.
+-- Accepting the risks that would otherwise stop a rewrite.  See planner/rewrite_risk.h.
+
+-- Records an accepted risk, or withdraws it if null.  The table's policy then checks it
+-- again.
 CREATE FUNCTION fabric_private.accept_risk(
     table_id bigint, delta_id text, risk text, role_name text) RETURNS void
 LANGUAGE sql

@@ -1,4 +1,6 @@
 
+-- The functions that show, collect and configure a table's statistics.
+
 CREATE FUNCTION fabric_private.store_analysis(
     table_id bigint, delta_id text, version bigint, columns jsonb) RETURNS void
 LANGUAGE sql

@@ -1,4 +1,6 @@
 
+-- The functions that preview and queue a vacuum, and set a table's retention.
+
 CREATE FUNCTION fabric.vacuum_dry_run(
     table_name text,
     retain interval DEFAULT NULL,

@@ -1,4 +1,6 @@
 
+-- Adding, listing and releasing holds, which protect table versions from vacuum.
+
 CREATE VIEW fabric_private.dated_hold AS
 SELECT *, coalesce(log_expires_at < now() + interval '7 days', false) AS log_expires_soon
 FROM fabric_private.hold;

@@ -1,4 +1,7 @@
 
+-- Verifying that a vacuum left every needed file, and the alerts about vacuums and
+-- holds.
+
 /*
  * A vacuum that reached Fabric has ended, or goes back to the queue.  Unless the job itself found
  * the table's files whole, the sweeper owes a check.  As a trigger, this covers every way to end.
@@ -30,14 +33,15 @@ WHEN (NEW.action = 'vacuum' AND OLD.finished_at IS NULL AND OLD.submitted_at IS 
                ELSE NEW.finished_at IS NOT NULL END)
 EXECUTE FUNCTION fabric_private.note_vacuum_end();
 
--- Dropping a server ends our care for its tables.
+-- The checks that are still owed, except for tables whose server has been dropped.
 CREATE VIEW fabric_private.pending_file_check AS
 SELECT c.*, t.workspace_id, t.lakehouse_id, t.schema_name, t.relation_name
 FROM fabric_private.file_check c
 JOIN fabric_private.lake_table t USING (table_id)
 WHERE c.server_name IN (SELECT srvname::text FROM pg_foreign_server);
 
--- Each check lists the table's storage, so they grow rarer as the problem lasts.
+-- Stores a check's result.  A check lists storage, so retries slow down as a problem
+-- lasts.
 CREATE FUNCTION fabric_private.record_file_check(
     table_id bigint, job_id bigint, lost text, error text) RETURNS void
 LANGUAGE sql

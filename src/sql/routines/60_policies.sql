@@ -1,5 +1,7 @@
 
--- A wild part's "*" stands for any text, and letter case does not count.
+-- Validating, storing and dropping policies. api/fleet/policy.c has the C half.
+
+-- Does a name match one part of a pattern? With a wildcard, letter case is ignored.
 CREATE FUNCTION fabric_private.matches(name text, part text, is_wild boolean) RETURNS boolean
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN NOT is_wild THEN name = part
@@ -46,7 +48,8 @@ BEGIN
 END
 $$;
 
--- The caller may know time zone abbreviations that the workers do not.
+-- Raises an error for an invalid setting.  Uses the default time zone abbreviations,
+-- since the caller's session may know some that the workers do not.
 CREATE FUNCTION fabric_private.check_policy(p fabric_private.policy) RETURNS void
 LANGUAGE sql SET timezone_abbreviations = 'Default'
 BEGIN ATOMIC

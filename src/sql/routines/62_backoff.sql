@@ -1,14 +1,18 @@
 
+-- Backing off from tables whose jobs keep failing or having no effect.
+
+-- The kind of work by which an action's cooldown and backoff are counted, or null.
 CREATE FUNCTION fabric_private.kind_of(action text) RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN action IN ('optimize', 'purge', 'checkpoint') THEN 'layout'
                 WHEN action = 'recompute_statistics' THEN 'statistics'
                 WHEN action = 'vacuum' THEN 'vacuum' END;
 
+-- Updates the table's track_record when a job ends.
 CREATE FUNCTION fabric_private.note_job_end() RETURNS trigger
 LANGUAGE plpgsql AS $$
 DECLARE
-    -- One that was found needless cost nothing.
+    -- A job that was skipped before submission cost nothing, and does not count.
     no_effect boolean := NEW.outcome IN ('no_effect', 'unverified') AND NEW.submissions > 0;
     improved boolean := NEW.outcome IS NOT DISTINCT FROM 'improved';
     called_off boolean := NEW.state = 'cancelled' AND NOT NEW.cancel_requested
@@ -38,7 +42,7 @@ WHEN (OLD.finished_at IS NULL AND NEW.finished_at IS NOT NULL
       AND fabric_private.kind_of(NEW.action) IS NOT NULL)
 EXECUTE FUNCTION fabric_private.note_job_end();
 
--- Two runs without effect or three failures earn a day off, doubling up to 32.
+-- After two jobs without effect or three failures, wait a day, doubling up to 32 days.
 CREATE VIEW fabric_private.backoff AS
 SELECT table_id, kind,
        ended_at + interval '1 day' * 2 ^ least(greatest(no_effects - 2, failures - 3), 5) AS until,

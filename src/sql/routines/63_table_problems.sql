@@ -1,4 +1,6 @@
 
+-- The alerts about failing checks and damaged tables.
+
 -- For the view "problem": what checks and jobs have found wrong with a table.
 CREATE VIEW fabric_private.table_problem (kind, server_name, table_name, message) AS
 SELECT 'check_failing', server_name, table_name, reason

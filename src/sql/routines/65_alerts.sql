@@ -1,5 +1,7 @@
 
--- Why a source's policies are not carried out, or null.
+-- Raising an alert for each current problem, and resolving it when the problem ends.
+
+-- Why a sweep scope's policies are not carried out, or null.
 CREATE VIEW fabric_private.suspension AS
 SELECT scope_id,
        CASE WHEN s.server_name NOT IN (SELECT srvname::text FROM pg_foreign_server)
@@ -28,7 +30,8 @@ UNION ALL TABLE fabric_private.table_problem
 UNION ALL TABLE fabric_private.policy_problem
 UNION ALL TABLE fabric_private.vacuum_problem;
 
--- Returns the number of notifications.  Anyone may LISTEN, so they carry no name.
+-- Brings the alerts into step with the view "problem", and returns the number of
+-- notifications.  Anyone may LISTEN, so a notification carries only the alert's id.
 CREATE FUNCTION fabric_private.refresh_alerts() RETURNS bigint
 LANGUAGE sql
 BEGIN ATOMIC

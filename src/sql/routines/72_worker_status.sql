@@ -1,5 +1,7 @@
 
--- Null if it is not running.  pg_stat_activity would hide it from most readers.
+-- fabric.worker_status: whether the background workers are running.
+
+-- A worker's process id, or null.  pg_stat_activity would hide it from most readers.
 CREATE FUNCTION fabric_private.worker_pid(worker text) RETURNS integer
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'pgf_sql_worker_pid';
 

@@ -1,4 +1,6 @@
 
+-- fabric.plan() and fabric.explain(): what the policies would do next, and why.
+
 /*
  * plan() and explain() run as their caller, on views that show only the caller's servers.
  * Their bodies are parsed here, so the caller needs no right to the private schema itself.

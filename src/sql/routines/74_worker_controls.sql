@@ -1,4 +1,6 @@
 
+-- The functions that control the workers: run_due, pause, resume and budgets.
+
 -- Returns how many of the server's tables are due.  For "everything", lock its lakehouse first.
 CREATE FUNCTION fabric_private.make_due(server_name text, everything boolean) RETURNS bigint
 LANGUAGE sql

@@ -1,4 +1,6 @@
 
+-- fabric.report(): the state of the fleet as one HTML page.
+
 /*
  * The report runs as its caller, on the public views.  Text from a row reaches the page only
  * through html().  A function that returns markup takes markup, unless it says otherwise.
@@ -180,7 +182,7 @@ BEGIN ATOMIC
           FROM fabric.fleet_file_sizes GROUP BY bin, size_range) b;
 END;
 
--- Means, since tables come and go, and a failing server's are left out.
+-- Plots means, since totals would jump as tables come and go or a server fails.
 CREATE FUNCTION fabric_private.report_trends() RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC

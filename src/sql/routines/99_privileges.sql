@@ -1,4 +1,7 @@
 
+-- Privileges on all of the extension's objects.  This file runs last, once they all
+-- exist.
+
 -- pg_write_all_data opens every table, but whoever can write a row of ours picks the role that
 -- a job runs as.  Row security would stop that too, and with it a backup role's pg_dump.
 CREATE FUNCTION fabric_private.refuse_write() RETURNS trigger

@@ -1,6 +1,9 @@
+-- The start of the install script: safety checks, the private schema and the three
+-- roles.
+
 \echo Use "CREATE EXTENSION pg_fabric" to load this file. \quit
 
--- Whoever owns the schema could replace what superusers and the workers call.
+-- The schema's owner could replace functions that superusers and the workers call.
 DO $$
 BEGIN
     IF NOT (SELECT r.rolsuper
@@ -33,7 +36,7 @@ BEGIN
                       OR rolbypassrls
                FROM pg_roles WHERE rolname = role_name)
         THEN
-            -- Ours have no attribute, so this is someone else's.
+            -- Our roles have no attributes, so this role was made for something else.
             RAISE duplicate_object USING
                 MESSAGE = format('role "%s" already exists, and can log in or has other attributes',
                                  role_name),

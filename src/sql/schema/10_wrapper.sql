@@ -1,4 +1,6 @@
 
+-- The foreign-data wrapper.  Its servers and user mappings also configure maintenance.
+
 CREATE FUNCTION fabric.fdw_validator(options text[], catalog oid) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'pgf_fdw_validator';
 

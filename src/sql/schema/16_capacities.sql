@@ -1,5 +1,7 @@
 
--- What the lakehouses of a capacity share.
+-- What limits the workers: budgets and deferrals by Fabric capacity, and pauses.
+
+-- The budget that all lakehouses on one capacity share.
 CREATE TABLE fabric_private.capacity (
     capacity_id uuid PRIMARY KEY,
     cu_hours_per_day double precision CHECK (cu_hours_per_day >= 0),  -- null is no limit
@@ -10,19 +12,21 @@ CREATE TABLE fabric_private.capacity (
     session_cu double precision NOT NULL DEFAULT 8 CHECK (session_cu > 0)
 );
 
--- Apart from the budget, so that the runner never waits for the transaction that sets one.
+-- Until when a capacity gets no work, after Fabric refused some.  This is a table of
+-- its own, so that the runner never waits for a transaction that sets a budget.
 CREATE TABLE fabric_private.deferral (
     capacity_id uuid PRIMARY KEY,
     deferred_until timestamptz NOT NULL
 );
 
--- Known once a policy or a budget concerns it.  Its row is locked to change what is watched.
+-- A lakehouse that a policy or budget concerns.  Lock its row to change what is
+-- watched.
 CREATE TABLE fabric_private.lakehouse (
     lakehouse_id uuid PRIMARY KEY,
     capacity_id uuid NOT NULL
 );
 
--- A null server stands for all.
+-- A pause of one server, or of all if server_name is null.
 CREATE TABLE fabric_private.pause (
     server_name text UNIQUE NULLS NOT DISTINCT,
     reason text,

@@ -1,4 +1,6 @@
 
+-- Column statistics that only Spark can compute, stored for fabric.table_statistics().
+
 -- What Spark knew of a table's columns after its last analyze job.
 CREATE TABLE fabric_private.column_analysis (
     table_id bigint,

@@ -1,5 +1,8 @@
 
--- A hold binds every server on its lakehouse.  The names only say who made it, and where.
+-- Holds: table versions that no vacuum may make unreadable.
+
+-- A hold applies through every server on its lakehouse.  The names only record its
+-- origin.
 CREATE TABLE fabric_private.hold (
     hold_id bigserial PRIMARY KEY,
     table_id bigint NOT NULL,

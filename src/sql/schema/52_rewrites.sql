@@ -1,4 +1,6 @@
 
+-- What allows or forbids rewriting a table's files.
+
 -- A risk to rewriting a table, which someone has accepted with allow_rewrites().
 CREATE TABLE fabric_private.accepted_risk (
     table_id bigint PRIMARY KEY,

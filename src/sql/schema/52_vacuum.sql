@@ -1,5 +1,8 @@
 
--- A table whose files have not been found whole since a vacuum.  See maintenance/lost_files.h.
+-- State for proving a vacuum safe, and for verifying it afterwards.
+
+-- A table not yet verified to have all its files since a vacuum.  See
+-- vacuum/lost_files.h.
 CREATE TABLE fabric_private.file_check (
     table_id bigint PRIMARY KEY,
     table_name text NOT NULL,
@@ -14,7 +17,8 @@ CREATE TABLE fabric_private.file_check (
 
 SELECT pg_extension_config_dump('fabric_private.file_check', '');
 
--- Advances with each hold on a shallow clone, which voids the proofs that are under way.
+-- Advances with each hold on a shallow clone, which invalidates vacuum checks in
+-- progress.
 CREATE SEQUENCE fabric_private.clone_hold_stamp;
 
 SELECT pg_extension_config_dump('fabric_private.clone_hold_stamp', '');

@@ -1,4 +1,6 @@
 
+-- The record of recent jobs, by which policies back off from a table.
+
 -- How the recent jobs of a table have gone, whoever asked for them.
 CREATE TABLE fabric_private.track_record (
     table_id bigint,

@@ -1,4 +1,6 @@
 
+-- Alerts, open and resolved. refresh_alerts() maintains the rows.
+
 CREATE TABLE fabric_private.alert (
     alert_id bigserial PRIMARY KEY,
     kind text NOT NULL,
