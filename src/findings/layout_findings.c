@@ -60,7 +60,7 @@ add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
 
 /* Counts the files with enough deleted rows for OPTIMIZE to rewrite them. */
 static int64
-count_riddled_files(const PgfLayout *layout)
+count_purgeable_files(const PgfLayout *layout)
 {
 	int64 count = 0;
 
@@ -77,11 +77,11 @@ find_deleted_rows(PgfFindings *findings)
 	const PgfLayout *layout = findings->diagnosis.layout;
 	bool is_anomaly = has_anomaly(findings, PGF_ANOMALY_DELETED_ROWS);
 	PgfSeverity severity = is_anomaly ? PGF_SEVERITY_WARNING : PGF_SEVERITY_NOTICE;
-	int64 riddled = count_riddled_files(layout);
+	int64 purgeable = count_purgeable_files(layout);
 	PgfRemedy remedy;
 	PgfRewritePlan plan;
 
-	if (riddled == 0)
+	if (purgeable == 0)
 		return;
 	remedy = pgf_deleted_rows_remedy(&findings->diagnosis, &no_options);
 	if (remedy.action == NULL)
@@ -95,7 +95,7 @@ find_deleted_rows(PgfFindings *findings)
 	add_curable(findings, "deleted_rows", severity,
 				psprintf("%s; %s with over 5%% of the rows deleted",
 						 pgf_describe_deleted_rows(&layout->totals),
-						 pgf_counted(riddled, "file")),
+						 pgf_counted(purgeable, "file")),
 				&plan);
 }
 

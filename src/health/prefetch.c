@@ -21,11 +21,11 @@
 StaticAssertDecl(PGF_HEALTH_BINS == PGF_ENDPOINT_BINS,
 				 "both sources have the same bins");
 
-typedef struct Question
+typedef struct HealthQuery
 {
 	const PgfTable *table;
 	PgfSqlStream *asked; /* if it was sent ahead */
-} Question;
+} HealthQuery;
 
 struct PgfHealthPrefetch
 {
@@ -34,28 +34,28 @@ struct PgfHealthPrefetch
 	int count;
 	int next;	/* the first query not yet asked for */
 	int unsent; /* the first that can still be sent ahead */
-	Question questions[FLEXIBLE_ARRAY_MEMBER];
+	HealthQuery queries[FLEXIBLE_ARRAY_MEMBER];
 };
 
 PgfHealthPrefetch *
 pgf_health_prefetch_begin(const List *tables)
 {
-	PgfHealthPrefetch *prefetch = palloc0(offsetof(PgfHealthPrefetch, questions) +
-										  list_length(tables) * sizeof(Question));
+	PgfHealthPrefetch *prefetch = palloc0(offsetof(PgfHealthPrefetch, queries) +
+										  list_length(tables) * sizeof(HealthQuery));
 	ListCell *cell;
 
 	prefetch->context = CurrentMemoryContext;
 	foreach (cell, tables)
-		prefetch->questions[prefetch->count++].table = lfirst(cell);
+		prefetch->queries[prefetch->count++].table = lfirst(cell);
 	return prefetch;
 }
 
 static void
-send_question(void *argument)
+send_query(void *argument)
 {
-	Question *question = argument;
+	HealthQuery *query = argument;
 
-	question->asked = pgf_endpoint_prefetch_health(question->table);
+	query->asked = pgf_endpoint_prefetch_health(query->table);
 }
 
 /*
@@ -71,10 +71,10 @@ send_ahead(PgfHealthPrefetch *prefetch)
 	prefetch->unsent = Max(prefetch->unsent, prefetch->next);
 	while (prefetch->unsent < Min(prefetch->next + connections, prefetch->count))
 	{
-		Question *question = &prefetch->questions[prefetch->unsent];
+		HealthQuery *query = &prefetch->queries[prefetch->unsent];
 
-		pgf_try(send_question, question);
-		prefetch->unsent = question->asked ? prefetch->unsent + 1 : prefetch->count;
+		pgf_try(send_query, query);
+		prefetch->unsent = query->asked ? prefetch->unsent + 1 : prefetch->count;
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -91,17 +91,17 @@ advance_to(PgfHealthPrefetch *prefetch, const PgfTable *table)
 
 	for (; prefetch->next < prefetch->count; prefetch->next++)
 	{
-		const Question *question = &prefetch->questions[prefetch->next];
+		const HealthQuery *query = &prefetch->queries[prefetch->next];
 
-		if (question->table == table)
+		if (query->table == table)
 		{
 			if (!is_first)
 				send_ahead(prefetch);
 			prefetch->next++;
-			return question->asked;
+			return query->asked;
 		}
-		if (question->asked != NULL)
-			pgf_sql_stream_stop(question->asked, false);
+		if (query->asked != NULL)
+			pgf_sql_stream_stop(query->asked, false);
 	}
 	return NULL;
 }

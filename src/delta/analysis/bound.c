@@ -10,7 +10,7 @@
 #define MAX_INTEGER_DIGITS 18 /* that are sure to fit in 64 bits */
 
 /* A double holds any integer below this exactly, and prints in at most 17 digits. */
-#define DOUBLE_KEEPS INT64_C(1000000000000000)
+#define DOUBLE_EXACT_LIMIT INT64_C(1000000000000000)
 #define DOUBLE_DIGITS 17
 
 #define FARTHEST_ZONE_MICROS (PGF_FARTHEST_ZONE_HOURS * 3600 * PGF_MICROS_PER_SECOND)
@@ -85,8 +85,8 @@ read_decimal(PgfSlice text, int scale, PgfBound *bound, PgfWideInteger *slack)
 	for (; shift < 0 && units > 0; shift++)
 		units = (units + (shift == -1 ? 5 : 0)) / 10;
 
-	if (units >= DOUBLE_KEEPS && may_be_rounded(&numeral, scale))
-		*slack = units / DOUBLE_KEEPS + 1;
+	if (units >= DOUBLE_EXACT_LIMIT && may_be_rounded(&numeral, scale))
+		*slack = units / DOUBLE_EXACT_LIMIT + 1;
 	bound->number = numeral.sign * units;
 	return true;
 }
@@ -203,7 +203,7 @@ cut_mark_length(PgfSlice text)
  * surrogate pair.
  */
 static bool
-pass_prefix(PgfSlice *text, PgfArena *arena)
+increment_prefix(PgfSlice *text, PgfArena *arena)
 {
 	const uint8_t *bytes = (const uint8_t *) text->data;
 	PgfReadError ignored;
@@ -239,7 +239,8 @@ pgf_statistic_bound(const PgfBoundType *type, PgfSlice text, PgfSide side,
 
 		bound->is_exact = text.length < type->prefix_length && mark == 0;
 		bound->text.length -= mark;
-		return bound->is_exact || side == PGF_LOWER || pass_prefix(&bound->text, arena);
+		return bound->is_exact || side == PGF_LOWER ||
+			   increment_prefix(&bound->text, arena);
 	}
 
 	/* Statistics may drop what is below a millisecond. */

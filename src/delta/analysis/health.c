@@ -13,12 +13,12 @@ typedef struct WorkerTotals
 	alignas(CACHE_LINE_BYTES) PgfDeltaHealth health;
 } WorkerTotals;
 
-typedef struct CloneCache
+typedef struct HealthScan
 {
 	WorkerTotals workers[PGF_MAX_CPU_WORKERS];
 	PgfDeltaFileVisitor visit; /* or NULL */
 	void *arg;
-} CloneCache;
+} HealthScan;
 
 static inline int
 bit_length(int64_t value)
@@ -62,11 +62,10 @@ add_rows(int64_t *total, int64_t rows, PgfReadError *error)
 static bool
 count_file(void *arg, int worker, const PgfDeltaFile *file, PgfReadError *error)
 {
-	CloneCache *clone_cache = arg;
-	PgfDeltaHealth *health = &clone_cache->workers[worker].health;
+	HealthScan *scan = arg;
+	PgfDeltaHealth *health = &scan->workers[worker].health;
 
-	if (clone_cache->visit &&
-		!clone_cache->visit(clone_cache->arg, worker, file, error))
+	if (scan->visit && !scan->visit(scan->arg, worker, file, error))
 		return false;
 
 	health->file_count++;
@@ -114,17 +113,17 @@ pgf_delta_health_visiting(PgfDeltaSnapshot *snapshot, PgfDeltaHealth *health,
 						  unsigned fields, PgfDeltaFileVisitor visit, void *arg,
 						  PgfReadError *error)
 {
-	CloneCache clone_cache = {.visit = visit, .arg = arg};
+	HealthScan scan = {.visit = visit, .arg = arg};
 
 	*health = (PgfDeltaHealth){.snapshot_version = snapshot->version,
 							   .checkpoint_version = snapshot->checkpoint_version,
 							   .commits_since_checkpoint =
 								   snapshot->version - snapshot->checkpoint_version};
-	if (!pgf_delta_scan_parallel(snapshot, fields | PGF_FIELD_ROWS, count_file,
-								 &clone_cache, error))
+	if (!pgf_delta_scan_parallel(snapshot, fields | PGF_FIELD_ROWS, count_file, &scan,
+								 error))
 		return false;
 	for (int i = 0; i < PGF_MAX_CPU_WORKERS; i++)
-		if (!merge(health, &clone_cache.workers[i].health, error))
+		if (!merge(health, &scan.workers[i].health, error))
 			return false;
 	if (health->files_without_statistics > 0)
 		health->physical_row_count = PGF_UNKNOWN;

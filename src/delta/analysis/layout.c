@@ -461,12 +461,12 @@ pgf_layout_forget_files(PgfLayout *layout)
 void
 pgf_layout_free(void *layout)
 {
-	PgfLayout *doomed = layout;
+	PgfLayout *freed = layout;
 
-	pgf_arena_free(&doomed->arena);
-	pgf_array_free(&doomed->files);
-	pgf_key_set_free(&doomed->groups);
-	*doomed = (PgfLayout){0};
+	pgf_arena_free(&freed->arena);
+	pgf_array_free(&freed->files);
+	pgf_key_set_free(&freed->groups);
+	*freed = (PgfLayout){0};
 }
 
 PgfSlice
