@@ -3,8 +3,8 @@
  *	  Forecasts each writer's next write from the intervals between its past ones.
  *
  * A writer is expected back after any interval that it has recently kept.  That needs
- *no model of its schedule, and so also covers loads of several commits, and two
- *schedules that the log cannot tell apart.
+ * no model of its schedule, and so also covers loads of several commits, and two
+ * schedules that the log cannot tell apart.
  */
 #include "delta/analysis/write_gap.h"
 
@@ -12,6 +12,9 @@
 
 /* Fewer appends may be a load, on which an UPDATE is about to follow. */
 #define MIN_STREAM_APPENDS 5
+
+/* A stream has gone on for so many times its longest pause. */
+#define MIN_STREAM_PAUSES 3
 
 /* So many intervals within a fifth of one another make a period. */
 #define MIN_PERIODS 3
@@ -205,20 +208,35 @@ allow_for_writer(PgfGap *gap, const PgfWriter *writer, int64_t quiet_needed_ms,
 		expect_periodic_writes(gap, &rhythm, request);
 }
 
-/* Appends that have stopped were a load after all, and whatever follows it may be
- * running. */
+static bool
+has_stopped(int64_t silence_ms, int64_t usual_pause_ms)
+{
+	return silence_ms > greatest(2 * usual_pause_ms, MINUTE_MS);
+}
+
+/*
+ * Appends that have stopped were a load after all, and whatever follows it may be
+ * running.  So were those before a pause that is much longer than any other.
+ */
 static bool
 is_stream(const PgfAppends *appends, PgfGapRequest request)
 {
+	bool has_resumed =
+		has_stopped(appends->longest_pause_ms, appends->second_longest_pause_ms);
+	int64_t began_ms = has_resumed ? appends->resumed_ms : appends->first_ms;
+	int64_t pause_ms =
+		has_resumed ? appends->second_longest_pause_ms : appends->longest_pause_ms;
+
 	return appends->count >= MIN_STREAM_APPENDS &&
-		   appends->last_ms - appends->first_ms >= request.quiet_ms &&
-		   request.now_ms - appends->last_ms <=
-			   greatest(2 * appends->longest_pause_ms, MINUTE_MS);
+		   appends->last_ms - began_ms >=
+			   greatest(request.quiet_ms, MIN_STREAM_PAUSES * pause_ms) &&
+		   !has_stopped(request.now_ms - appends->last_ms, pause_ms);
 }
 
 /*
  * A writer with no period may have begun straight after any commit.  If its writes take
- * longer than a table must be quiet, that much silence proves nothing.
+ * longer than a table must be quiet, that much silence proves nothing.  But a table
+ * that is never left alone for longer cannot wait for more.
  */
 static int64_t
 quiet_needed(const PgfWriters *writers, int64_t quiet_ms)
@@ -232,6 +250,9 @@ quiet_needed(const PgfWriters *writers, int64_t quiet_ms)
 		if (rhythm.period_ms == 0 && rhythm.duration_ms > quiet_ms)
 			needed_ms = greatest(needed_ms, rhythm.duration_ms + quiet_ms);
 	}
+	if (writers->pause_count == PGF_MAX_PAUSES &&
+		writers->longest_pause_ms < needed_ms - quiet_ms + pgf_long_pause(quiet_ms))
+		return quiet_ms;
 	return needed_ms;
 }
 

@@ -35,8 +35,15 @@ typedef struct Commit
 	bool removes_data;
 } Commit;
 
+/* Delta Kernel records every commit as not blind, even a plain append. */
+static bool
+is_delta_kernel(PgfSlice engine)
+{
+	return pgf_slice_starts(engine, "Kernel-");
+}
+
 static CommitKind
-declared_kind(PgfSlice name, const PgfOperation *operation)
+declared_kind(const PgfDeltaCommitInfo *info, const PgfOperation *operation)
 {
 	static const struct
 	{
@@ -53,9 +60,10 @@ declared_kind(PgfSlice name, const PgfOperation *operation)
 				 {"DELETE", COMMIT_READS_TABLE}};
 
 	for (size_t i = 0; i < sizeof(known) / sizeof(known[0]); i++)
-		if (pgf_slice_starts(name, known[i].prefix))
+		if (pgf_slice_starts(info->operation, known[i].prefix))
 			return known[i].kind;
-	return operation->reads_table ? COMMIT_READS_TABLE : COMMIT_APPEND;
+	return operation->reads_table && !is_delta_kernel(info->engine) ? COMMIT_READS_TABLE
+																	: COMMIT_APPEND;
 }
 
 /* Many writers set no isBlindAppend, and some write no commitInfo at all. */
@@ -93,7 +101,7 @@ note_action(Commit *commit, const PgfDeltaAction *action, PgfArena *arena)
 		PgfOperation operation = pgf_operation(action, arena);
 		PgfWriterName *name = &commit->name;
 
-		commit->declared = declared_kind(info->operation, &operation);
+		commit->declared = declared_kind(info, &operation);
 		commit->write.duration_ms =
 			operation.execution_ms <= MAX_AGE_MS ? operation.execution_ms : PGF_UNKNOWN;
 		copy_words(name->operation, sizeof(name->operation), info->operation);
@@ -171,11 +179,28 @@ count_append(PgfAppends *appends, int64_t time_ms, int64_t long_pause_ms)
 		return false;
 
 	appends->count++;
+	if (pause_ms > appends->longest_pause_ms)
+	{
+		appends->second_longest_pause_ms = appends->longest_pause_ms;
+		appends->longest_pause_ms = pause_ms;
+		appends->resumed_ms = appends->first_ms;
+	}
+	else if (pause_ms > appends->second_longest_pause_ms)
+		appends->second_longest_pause_ms = pause_ms;
 	if (pause_ms > 0)
 		appends->first_ms = time_ms;
-	if (pause_ms > appends->longest_pause_ms)
-		appends->longest_pause_ms = pause_ms;
 	return true;
+}
+
+/* Takes the pauses between writes newest first. */
+static void
+count_pause(PgfWriters *writers, int64_t pause_ms, int64_t long_pause_ms)
+{
+	if (pause_ms < long_pause_ms || writers->pause_count == PGF_MAX_PAUSES)
+		return;
+	writers->pause_count++;
+	if (pause_ms > writers->longest_pause_ms)
+		writers->longest_pause_ms = pause_ms;
 }
 
 /* Takes commits newest first. */
@@ -199,13 +224,14 @@ count_write(PgfWriters *writers, const Commit *commit)
 
 /*
  * A fast stream fills the commits that are read within minutes.  How long it has been
- * running shows in the times of the older ones, which the listing has.
+ * running shows in the times of the older ones, which the listing has.  Twice a long
+ * pause is enough to show whether its own pauses recur.
  */
 static bool
 extend_appends(PgfDeltaLog *log, size_t unread, int64_t long_pause_ms,
 			   PgfAppends *appends, PgfReadError *error)
 {
-	while (unread > 0 && appends->last_ms - appends->first_ms < long_pause_ms)
+	while (unread > 0 && appends->last_ms - appends->first_ms < 2 * long_pause_ms)
 	{
 		int64_t time_ms;
 
@@ -223,6 +249,7 @@ pgf_writers_read(PgfDeltaLog *log, int64_t now_ms, int64_t long_pause_ms,
 {
 	PgfLogFiles files = pgf_log_commits(log, 0, log->latest_version);
 	Commit *commits;
+	const Commit *later = NULL;
 	bool ok;
 
 	memset(writers, 0, sizeof(PgfWriters));
@@ -239,9 +266,16 @@ pgf_writers_read(PgfDeltaLog *log, int64_t now_ms, int64_t long_pause_ms,
 	{
 		const Commit *commit = &commits[i - 1];
 
+		if (kind_of(commit) == COMMIT_MAINTENANCE)
+			continue;
+		if (later != NULL)
+			count_pause(writers, later->write.committed_ms - commit->write.committed_ms,
+						long_pause_ms);
+		later = commit;
+
 		if (kind_of(commit) == COMMIT_APPEND)
 			count_append(&writers->appends, commit->write.committed_ms, long_pause_ms);
-		else if (kind_of(commit) == COMMIT_READS_TABLE)
+		else
 			count_write(writers, commit);
 	}
 	free(commits);

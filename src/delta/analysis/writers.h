@@ -15,6 +15,7 @@
 
 #define PGF_MAX_WRITERS 8
 #define PGF_MAX_WRITES 24
+#define PGF_MAX_PAUSES 24
 
 typedef struct PgfWrite
 {
@@ -45,6 +46,8 @@ typedef struct PgfAppends
 	int64_t first_ms;
 	int64_t last_ms;
 	int64_t longest_pause_ms;
+	int64_t resumed_ms; /* when that pause ended */
+	int64_t second_longest_pause_ms;
 } PgfAppends;
 
 /* Holds no pointers, so it can be copied.  Maintenance commits are left out. */
@@ -55,6 +58,10 @@ typedef struct PgfWriters
 	/* Writers that read the table.  Any beyond the limit share the last slot. */
 	PgfWriter writers[PGF_MAX_WRITERS];
 	int writer_count;
+
+	/* The latest long pauses between writes of any kind, up to PGF_MAX_PAUSES. */
+	int pause_count;
+	int64_t longest_pause_ms;
 } PgfWriters;
 
 /*
