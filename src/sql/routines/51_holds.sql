@@ -12,10 +12,6 @@ FROM fabric_private.dated_hold
 WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.holds IS 'versions that no vacuum may break';
-COMMENT ON COLUMN fabric.holds.version IS 'this version and all later ones are held';
-COMMENT ON COLUMN fabric.holds.log_expires_at IS
-    'from when Spark''s log cleanup, which no hold can stop, may remove the version';
-COMMENT ON COLUMN fabric.holds.log_expires_soon IS 'whether that is within a week';
 
 CREATE FUNCTION fabric.add_hold(
     table_name text, needed_by text, version bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL)

@@ -70,8 +70,3 @@ WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_priva
 
 COMMENT ON VIEW fabric.alerts IS
     'what needs a person; LISTEN fabric_alerts gives "raised ID" and "resolved ID"';
-COMMENT ON COLUMN fabric.alerts.kind IS
-    'policy_suspended, server_failing, check_failing, backed_off, called_off, over_budget, '
-    'no_write_gap, vacuum_refused, job_unknown, hold_expiring, files_lost, vacuum_unverified, '
-    'table_damaged or rows_changed';
-COMMENT ON COLUMN fabric.alerts.resolved_at IS 'null while the problem lasts';

@@ -20,6 +20,5 @@ CROSS JOIN fabric_private.worker_pid(worker) p (pid)
 LEFT JOIN fabric_private.heartbeat h USING (worker);
 
 COMMENT ON VIEW fabric.worker_status IS 'this database''s two background workers';
-COMMENT ON COLUMN fabric.worker_status.status IS 'running, stuck, dead or not_started';
 
 GRANT EXECUTE ON FUNCTION fabric_private.worker_pid TO fabric_reader;
