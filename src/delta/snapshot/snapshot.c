@@ -12,10 +12,12 @@
 /* Holds the footer of most checkpoints, and the whole of a small one. */
 #define LEAST_TAIL_BYTES ((size_t) 64 * 1024)
 
-/* What a snapshot fetches ahead and keeps: of Parquet, and again of remote JSON. */
+/*
+ * The most that a snapshot prefetches and keeps of Parquet, and again of remote JSON.
+ */
 #define MOST_KEPT_BYTES ((size_t) 8 * 1024 * 1024)
 
-/* A checksum file may list the table's files too. Such a long one is ignored. */
+/* A checksum file may also list every data file.  One longer than this is ignored. */
 #define MOST_CHECKSUM_BYTES ((int64_t) 1024 * 1024)
 
 /* Reading this many footers takes longer than starting a thread. */
@@ -277,8 +279,8 @@ pgf_delta_snapshot_close(PgfDeltaSnapshot *snapshot)
 }
 
 /*
- * This is what catches a commit cut off at the end of a line. The file is optional,
- * so one that cannot be parsed counts as absent.
+ * Only this comparison detects a commit that was truncated at the end of a line.  The
+ * checksum file is optional, so one that cannot be parsed counts as absent.
  */
 bool
 pgf_replay_verify(const PgfReplay *replay, int64_t files, int64_t bytes,

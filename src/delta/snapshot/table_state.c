@@ -61,7 +61,7 @@ bad_clustering(const PgfStoredFile *source, PgfReadError *error)
 	return pgf_file_corrupt(source, "its clustering columns are invalid", error);
 }
 
-/* An array of names, which the preview wrapped in an object. */
+/* Copies a column's path: an array of names, which the preview wrapped in an object. */
 static bool
 copy_column_path(PgfArena *memory, const PgfJson *column, PgfDeltaColumnPath *path,
 				 const PgfStoredFile *source, PgfReadError *error)
@@ -135,8 +135,8 @@ pgf_state_adopt(PgfTableState *state, const PgfDeltaAction *action,
 }
 
 /*
- * A sidecar must lie in this log's _sidecars, so only its name counts, and only if
- * the listing has it. An absolute path may date from before the table was moved.
+ * A sidecar must be in this log's _sidecars folder, so look its file name up in the
+ * listing.  The rest of an absolute path may date from before the table was moved.
  */
 bool
 pgf_state_use_sidecar(PgfTableState *state, PgfSlice path, const PgfStoredFile *source,
