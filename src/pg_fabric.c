@@ -7,7 +7,10 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "actions/actions.h"
+#include "engines/engines.h"
 #include "fabric/auth/identity.h"
+#include "fabric/server/options.h"
 #include "jobs/worker.h"
 #include "net/tds/tds.h"
 #include "table/table.h"
@@ -16,11 +19,29 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+static void
+register_implementations(void)
+{
+	pgf_register_action(&pgf_optimize_action);
+	pgf_register_action(&pgf_purge_action);
+	pgf_register_action(&pgf_checkpoint_action);
+	pgf_register_action(&pgf_analyze_action);
+	pgf_register_action(&pgf_recompute_statistics_action);
+	pgf_register_action(&pgf_vacuum_action);
+	pgf_register_action(&pgf_set_properties_action);
+
+	pgf_register_engine(&pgf_livy_engine);
+	pgf_register_engine(&pgf_maintenance_job_engine);
+	pgf_register_engine(&pgf_notebook_engine);
+	pgf_check_engine_hook = pgf_check_server_engine;
+}
+
 void
 _PG_init(void)
 {
 	static char *databases;
 
+	register_implementations();
 	pgf_tds_unset_overrides();
 
 	DefineCustomStringVariable(

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "actions/actions.h"
 #include "fabric/rest/refresh.h"
 #include "pg/quote.h"
 #include "planner/target.h"
@@ -76,4 +77,5 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	pgf_refresh_endpoint(job->table->server);
 }
 
-const PgfAction pgf_checkpoint_action = {"checkpoint", prepare, verify};
+const PgfAction pgf_checkpoint_action = {PGF_JOB_CHECKPOINT, "checkpoint", prepare,
+										 verify};

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "actions/actions.h"
 #include "actions/changed_rows.h"
 #include "actions/vacuum.h"
 #include "delta/log/operation.h"
@@ -39,13 +40,6 @@ typedef struct History
 	Tally marked;
 	Tally unmarked; /* the same command, with nothing to show who ran it */
 } History;
-
-/* Becomes the commit's userMetadata, by which it is told from other writers'. */
-static const char *
-mark_of(const PgfJob *job)
-{
-	return psprintf("pg_fabric job " INT64_FORMAT, job->id);
-}
 
 static const char *
 statement(const PgfTarget *target, const PgfRemedyOptions *options,
@@ -88,7 +82,7 @@ script(const PgfJob *job, const char *vorder, const char *sql)
 					"  metrics = %s.collect()[0][\"metrics\"]\n"
 					"result = {\"files_removed\": metrics[\"numFilesRemoved\"],\n"
 					"          \"files_added\": metrics[\"numFilesAdded\"]}",
-					pgf_json_literal(mark_of(job)), vorder, pgf_spark_sql(sql));
+					pgf_json_literal(pgf_commit_tag(job)), vorder, pgf_spark_sql(sql));
 }
 
 static bool
@@ -215,9 +209,7 @@ judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verd
 {
 	const Tally *unmarked = &history->unmarked;
 
-	/* Livy always runs our script; other engines may run a command of their own. */
-	bool may_be_unmarked =
-		claimed > 0 || (claimed < 0 && job->engine != &pgf_livy_engine);
+	bool may_be_unmarked = claimed > 0 || (claimed < 0 && !job->engine->tags_commits);
 
 	if (history->marked.versions != NIL)
 	{
@@ -250,7 +242,7 @@ refresh_endpoint(const PgfJob *job)
 static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
-	History history = {.mark = mark_of(job),
+	History history = {.mark = pgf_commit_tag(job),
 					   .operation =
 						   job->action == &pgf_purge_action ? "REORG" : "OPTIMIZE"};
 	int64 claimed = -1;
@@ -284,5 +276,5 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 		refresh_endpoint(job);
 }
 
-const PgfAction pgf_optimize_action = {"optimize", prepare, verify};
-const PgfAction pgf_purge_action = {"purge", prepare, verify};
+const PgfAction pgf_optimize_action = {PGF_JOB_OPTIMIZE, "optimize", prepare, verify};
+const PgfAction pgf_purge_action = {PGF_JOB_PURGE, "purge", prepare, verify};

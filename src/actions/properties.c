@@ -6,6 +6,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "actions/actions.h"
 #include "actions/properties.h"
 #include "delta/snapshot/retention.h"
 #include "fabric/rest/rest.h"
@@ -44,16 +45,6 @@ list_properties(const PgfJson *options, PgfTableLog *lacking, Quote quote)
 							 quote(pgf_json_string(value)));
 	}
 	return text.data;
-}
-
-int64
-pgf_period_to_set(const PgfJson *options, const char *name)
-{
-	const char *value =
-		pgf_json_member_string(pgf_json_member(options, "properties"), name);
-	int64_t period_ms;
-
-	return value && pgf_delta_parse_duration(value, &period_ms) ? period_ms : -1;
 }
 
 static void
@@ -137,4 +128,5 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	pgf_refresh_holds(log);
 }
 
-const PgfAction pgf_set_properties_action = {"set_properties", prepare, verify};
+const PgfAction pgf_set_properties_action = {PGF_JOB_SET_PROPERTIES, "set_properties",
+											 prepare, verify};

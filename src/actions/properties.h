@@ -19,7 +19,4 @@
 extern PgfRequest pgf_properties_request(PgfTableLog *log, Oid role,
 										 const char *const *settings, bool force);
 
-/* The period in milliseconds that any job's options give a property, or -1. */
-extern int64 pgf_period_to_set(const PgfJson *options, const char *name);
-
 #endif

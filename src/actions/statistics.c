@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "actions/actions.h"
 #include "actions/statistics.h"
 #include "delta/analysis/drift.h"
 #include "fabric/rest/discovery.h"
@@ -201,7 +202,8 @@ verify_recompute(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 						  : "Spark recomputed the extended statistics";
 }
 
-const PgfAction pgf_recompute_statistics_action = {.name = "recompute_statistics",
+const PgfAction pgf_recompute_statistics_action = {.kind = PGF_JOB_RECOMPUTE_STATISTICS,
+												   .name = "recompute_statistics",
 												   .prepare = prepare_recompute,
 												   .verify = verify_recompute};
 
@@ -286,8 +288,10 @@ verify_analyze(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 				 count, count == 1 ? "" : "s", version);
 }
 
-const PgfAction pgf_analyze_action = {
-	.name = "analyze", .prepare = prepare_analyze, .verify = verify_analyze};
+const PgfAction pgf_analyze_action = {.kind = PGF_JOB_ANALYZE,
+									  .name = "analyze",
+									  .prepare = prepare_analyze,
+									  .verify = verify_analyze};
 
 List *
 pgf_stored_analysis(PgfTableLog *log)

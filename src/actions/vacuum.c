@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "actions/actions.h"
+#include "actions/vacuum.h"
 #include "delta/snapshot/retention.h"
 #include "engines/vacuum_script.h"
 #include "fabric/rest/rest.h"
@@ -42,21 +44,6 @@ write_options(const PgfVacuumOptions *options)
 	return pgf_written_object(&json);
 }
 
-PgfVacuumOptions
-pgf_vacuum_options(const PgfJob *job)
-{
-	const PgfJson *json = job->options;
-	PgfVacuumOptions options = {.lite = pgf_json_member(json, "mode") != NULL,
-								.inventory = pgf_json_member_string(json, "inventory"),
-								.path_like = pgf_json_member_string(json, "path_like"),
-								.force =
-									pgf_json_is_true(pgf_json_member(json, "force"))};
-
-	options.has_retain =
-		pgf_json_int64(pgf_json_member(json, "retain_hours"), &options.retain_hours);
-	return options;
-}
-
 static void
 check_retention(const PgfVacuum *vacuum, Oid role)
 {
@@ -72,36 +59,34 @@ check_retention(const PgfVacuum *vacuum, Oid role)
 								   pgf_format_period(least_ms)));
 }
 
-/* Only our own statement can make Spark obey RETAIN, or stop if a proof lapses. */
 static void
-require_livy(const PgfTable *table, const PgfEngine *engine, const char *what)
+require_guarantee(const PgfVacuum *vacuum, bool is_given, const char *what)
 {
-	if (engine != &pgf_livy_engine)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("engine \"%s\" cannot vacuum table \"%s\" %s", engine->name,
-					   table->label, what),
-				errhint("Engine \"%s\" can. Set it as the server's option engine.",
-						pgf_livy_engine.name));
+	if (!is_given)
+		pgf_engine_cannot(psprintf("engine \"%s\" cannot vacuum table \"%s\" %s",
+								   vacuum->engine->name, vacuum->table->label, what));
 }
 
+/* Applies every rule of a vacuum.  "job" is NULL for one that is not queued yet. */
 static PgfVacuum *
 checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
-			   const PgfJob *job)
+			   const PgfEngine *engine, const PgfJob *job)
 {
-	const PgfEngine *engine = job ? job->engine : pgf_engine(table->server->engine);
 	PgfTableLog *log = pgf_table_log_open(table);
 	PgfVacuum *vacuum;
 
 	pgf_refuse_maintenance(table, pgf_ineligible_reason(log));
 	vacuum = pgf_vacuum_open(log, options);
+	vacuum->engine = engine;
 	if (options->has_retain)
-		require_livy(table, engine, "with retain");
+		require_guarantee(vacuum, engine->vacuum.obeys_retain, "with retain");
 	check_retention(vacuum, role);
 
 	pgf_vacuum_prove(vacuum, job);
 	pgf_refuse("vacuum", table, pgf_vacuum_blockers(vacuum, role));
 	if (vacuum->is_held)
-		require_livy(table, engine, "while it has holds or shallow clones");
+		require_guarantee(vacuum, engine->vacuum.obeys_holds,
+						  "while it has holds or shallow clones");
 	return vacuum;
 }
 
@@ -125,7 +110,8 @@ describe_early(int64 early_ms)
 PgfVacuumProposal
 pgf_propose_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options)
 {
-	const PgfVacuum *vacuum = checked_vacuum(table, role, options, NULL);
+	const PgfVacuum *vacuum = checked_vacuum(
+		table, role, options, pgf_preferred_engine(table, PGF_JOB_VACUUM, NULL), NULL);
 	PgfVacuumProposal proposal = {
 		{table, &pgf_vacuum_action, write_options(options), .role = role}};
 
@@ -201,7 +187,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 		return;
 	}
 
-	vacuum = checked_vacuum(job->table, job->role, &options, job);
+	vacuum = checked_vacuum(job->table, job->role, &options, job->engine, job);
 	pgf_refresh_holds(vacuum->log);
 	if (job->conditional && pgf_vacuum_total(vacuum, &bytes) == 0)
 	{
@@ -308,5 +294,5 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	verdict->after = pgf_written_object(&after);
 }
 
-const PgfAction pgf_vacuum_action = {"vacuum", prepare, verify, pgf_vacuum_must_stop,
-									 is_still_safe};
+const PgfAction pgf_vacuum_action = {
+	PGF_JOB_VACUUM, "vacuum", prepare, verify, pgf_vacuum_must_stop, is_still_safe};

@@ -19,18 +19,7 @@
 #ifndef PGF_VACUUM_H
 #define PGF_VACUUM_H
 
-#include "jobs/job.h"
-
-/* All zeros is a full vacuum at the table's own retention. */
-typedef struct PgfVacuumOptions
-{
-	bool has_retain;
-	int64 retain_hours;
-	bool lite;
-	const char *inventory;
-	const char *path_like;
-	bool force;
-} PgfVacuumOptions;
+#include "vacuum/vacuum_check.h"
 
 typedef struct PgfVacuumProposal
 {
@@ -38,8 +27,6 @@ typedef struct PgfVacuumProposal
 	int64 files;		/* what would go now, at most */
 	int64 bytes;		/* -1 if the log does not say */
 } PgfVacuumProposal;
-
-extern PgfVacuumOptions pgf_vacuum_options(const PgfJob *job);
 
 /* Applies every rule, and raises the first that refuses.  The runner does so again. */
 extern PgfVacuumProposal pgf_propose_vacuum(const PgfTable *table, Oid role,

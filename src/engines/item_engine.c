@@ -102,7 +102,19 @@ pgf_fail_if_refused(const PgfJob *job, const char *refusal)
 				errmsg("engine \"%s\" can no longer do this for table \"%s\": %s",
 					   job->engine->name, job->table->label, refusal),
 				errhint("Ask again, with the server's option engine set to \"%s\".",
-						pgf_livy_engine.name));
+						pgf_general_engine()->name));
+}
+
+void
+pgf_refuse_spark_settings(const PgfServer *server)
+{
+	if (server->spark_settings != NIL)
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
+				errmsg("engine \"%s\" cannot apply spark_settings",
+					   pgf_engine(server->engine)->name),
+				errhint("Use engine \"%s\", or drop the option and put the settings "
+						"in the workspace's environment.",
+						pgf_general_engine()->name));
 }
 
 const PgfJson *

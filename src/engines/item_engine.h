@@ -40,6 +40,9 @@ extern const char *pgf_ambiguous_table(const PgfTable *table);
 /* Fails a job that has been refused since it was queued.  "refusal" may be NULL. */
 extern void pgf_fail_if_refused(const PgfJob *job, const char *refusal);
 
+/* For PgfEngine.check_options: these engines cannot change Spark's settings. */
+extern void pgf_refuse_spark_settings(const PgfServer *server);
+
 /* PgfCommand.before, parsed.  An empty object if nothing is known. */
 extern const PgfJson *pgf_checked(const PgfCommand *command);
 

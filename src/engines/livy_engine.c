@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "engines/engines.h"
 #include "engines/session.h"
-#include "jobs/engine.h"
 #include "jobs/worker.h"
 #include "pg/errors.h"
 #include "pg/wait.h"
@@ -156,11 +156,18 @@ livy_cancel(const PgfJob *job)
 	pgf_livy_cancel(session, job->remote_id);
 }
 
-const PgfEngine pgf_livy_engine = {.name = "livy",
-								   .warm_up = pgf_session_warm_up,
-								   .recall = livy_recall,
-								   .submit = livy_submit,
-								   .submit_together = livy_submit_together,
-								   .search = livy_search,
-								   .poll = livy_poll,
-								   .cancel = livy_cancel};
+const PgfEngine pgf_livy_engine = {
+	.name = "livy",
+	.billing = PGF_BILLED_BY_SESSION,
+	.queue_scope = PGF_QUEUE_PER_ROLE,
+	.vacuum = {.checks_at_start = true, .obeys_retain = true, .obeys_holds = true},
+	.tags_commits = true,
+	.is_general = true,
+	.warm_up = pgf_session_warm_up,
+	.recall = livy_recall,
+	.submit = livy_submit,
+	.submit_together = livy_submit_together,
+	.search = livy_search,
+	.poll = livy_poll,
+	.cancel = livy_cancel,
+};

@@ -7,6 +7,7 @@
 #include "datatype/timestamp.h"
 
 #include "delta/snapshot/retention.h"
+#include "engines/engines.h"
 #include "engines/item_engine.h"
 #include "fabric/rest/discovery.h"
 #include "fabric/rest/rest.h"
@@ -113,10 +114,10 @@ execution_data(const PgfJob *job, const PgfJson *checked)
 	if (pgf_lakehouse(job->table->server)->has_schemas)
 		pgf_write_text(&data, "schemaName", job->table->schema);
 
-	if (job->action == &pgf_optimize_action)
+	if (job->action->kind == PGF_JOB_OPTIMIZE)
 		pgf_write_json(&data, "optimizeSettings",
 					   optimize_settings(job->options, checked));
-	else if (job->action == &pgf_vacuum_action)
+	else if (job->action->kind == PGF_JOB_VACUUM)
 		pgf_write_json(&data, "vacuumSettings", vacuum_settings(checked));
 	else
 		pgf_write_bool(&data, "purgeDeletionVectors", true);
@@ -141,11 +142,19 @@ maintenance_search(const PgfJob *job, const char **remote_id)
 	return pgf_item_search(job, "TableMaintenance");
 }
 
-/* We cancel an overdue job, but may be down then, and Fabric knows of no deadline. */
-const PgfEngine pgf_maintenance_job_engine = {.name = "maintenance_job",
-											  .late_start_ms = PGF_FABRIC_LIMITS_MS,
-											  .refusal = maintenance_refusal,
-											  .submit = maintenance_submit,
-											  .search = maintenance_search,
-											  .poll = pgf_item_poll,
-											  .cancel = pgf_item_cancel};
+/*
+ * Fabric may skip a maintenance job while another runs on the same lakehouse.  It knows
+ * of no deadline, and the worker that would cancel an overdue job may be down.
+ */
+const PgfEngine pgf_maintenance_job_engine = {
+	.name = "maintenance_job",
+	.billing = PGF_BILLED_BY_JOB,
+	.queue_scope = PGF_QUEUE_PER_LAKEHOUSE,
+	.vacuum = {.late_start_ms = PGF_FABRIC_LIMITS_MS},
+	.check_options = pgf_refuse_spark_settings,
+	.refusal = maintenance_refusal,
+	.submit = maintenance_submit,
+	.search = maintenance_search,
+	.poll = pgf_item_poll,
+	.cancel = pgf_item_cancel,
+};

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "engines/engines.h"
 #include "engines/item_engine.h"
 #include "fabric/rest/discovery.h"
 #include "fabric/rest/rest.h"
@@ -37,6 +38,16 @@ static const char *const our_abilities[] = {
 	"purge.vorder",	 "purge.then_vacuum",	 "checkpoint",
 
 	"vacuum",		 "vacuum.force",		 NULL};
+
+static void
+notebook_check_options(const PgfServer *server)
+{
+	pgf_refuse_spark_settings(server);
+	if (server->notebook == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("the engine notebook needs the option notebook"),
+				errhint("Give the name or the GUID of a notebook in the workspace."));
+}
 
 static Notebook
 find_notebook(const PgfServer *server)
@@ -220,9 +231,15 @@ notebook_poll(const PgfJob *job, PgfRun *run)
 		run->result = pgf_json_member(ending.value, "result");
 }
 
-const PgfEngine pgf_notebook_engine = {.name = "notebook",
-									   .refusal = notebook_refusal,
-									   .submit = notebook_submit,
-									   .search = notebook_search,
-									   .poll = notebook_poll,
-									   .cancel = pgf_item_cancel};
+const PgfEngine pgf_notebook_engine = {
+	.name = "notebook",
+	.billing = PGF_BILLED_BY_JOB,
+	.queue_scope = PGF_QUEUE_PER_ROLE,
+	.vacuum = {.checks_at_start = true},
+	.check_options = notebook_check_options,
+	.refusal = notebook_refusal,
+	.submit = notebook_submit,
+	.search = notebook_search,
+	.poll = notebook_poll,
+	.cancel = pgf_item_cancel,
+};

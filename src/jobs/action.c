@@ -1,26 +1,30 @@
 /*
  * action.c
- *	  The actions, by name.
+ *	  The list of actions.
  */
 #include "postgres.h"
 
 #include "jobs/action.h"
 
-static const PgfAction *const actions[] = {
-	&pgf_optimize_action,
-	&pgf_purge_action,
-	&pgf_checkpoint_action,
-	&pgf_analyze_action,
-	&pgf_recompute_statistics_action,
-	&pgf_vacuum_action,
-	&pgf_set_properties_action,
-};
+static const PgfAction *actions[PGF_JOB_KINDS];
+
+void
+pgf_register_action(const PgfAction *action)
+{
+	actions[action->kind] = action;
+}
+
+const PgfAction *
+pgf_action_of(PgfJobKind kind)
+{
+	return actions[kind];
+}
 
 const PgfAction *
 pgf_action(const char *name)
 {
-	for (size_t i = 0; i < lengthof(actions); i++)
-		if (strcmp(actions[i]->name, name) == 0)
-			return actions[i];
+	for (int kind = 0; kind < PGF_JOB_KINDS; kind++)
+		if (strcmp(actions[kind]->name, name) == 0)
+			return actions[kind];
 	elog(ERROR, "unrecognized action \"%s\"", name);
 }

@@ -1,14 +1,23 @@
 /*
  * action.h
- *	  What a job can do to a table: how each kind is checked, written and verified.
+ *	  The interface of actions: the kinds of work that a job can do to a table.
  *
- * The runner calls these outside any transaction, in a memory context of the moment.
+ * An action checks a table and plans the work, an engine carries the plan out, and the
+ * action then verifies the result.  Each action in src/actions fills in a PgfAction,
+ * and _PG_init() registers it.  Lower layers name an action by its PgfJobKind.
+ *
+ * Workers call these functions outside any transaction, in a short-lived memory
+ *context.
  */
 #ifndef PGF_ACTION_H
 #define PGF_ACTION_H
 
 #include "jobs/job.h"
 
+/* What an engine is to do.  actions/plan.h defines it. */
+typedef struct PgfPlan PgfPlan;
+
+/* The result of checking a table for a job. */
 typedef struct PgfCommand
 {
 	/* If set, nothing is submitted, and the job ends with this as its detail. */
@@ -20,6 +29,9 @@ typedef struct PgfCommand
 
 	/* PySpark, as PgfScript.code describes. */
 	const char *script;
+
+	/* Otherwise, the work. */
+	const PgfPlan *plan;
 
 	/*
 	 * A JSON object, stored with the job and handed to verify().  The jobs view shows
@@ -35,6 +47,7 @@ typedef enum PgfOutcome
 	PGF_OUTCOME_NO_EFFECT
 } PgfOutcome;
 
+/* The result of verifying a job. */
 typedef struct PgfVerdict
 {
 	PgfOutcome outcome;
@@ -56,17 +69,18 @@ typedef struct PgfVerdict
 
 struct PgfAction
 {
+	PgfJobKind kind;
 	const char *name; /* jobs.action */
 
 	/*
-	 * Rechecks the table and writes the command.  Called before compute is started, and
+	 * Rechecks the table and plans the work.  Called before compute is started, and
 	 * again just before each submission.  An error fails the job, unless it is
 	 * transient.
 	 */
 	void (*prepare)(const PgfJob *job, PgfCommand *command);
 
 	/*
-	 * Judges from the log what a command did.  "result" is the script's, with UTF-8
+	 * Judges from the log what a command did.  "result" is the engine's, with UTF-8
 	 * strings, or NULL.  An error leaves the job unverified.
 	 */
 	void (*verify)(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict);
@@ -81,15 +95,15 @@ struct PgfAction
 	bool (*is_still_safe)(const PgfCommand *command);
 };
 
-/* Each action is declared here and listed in action.c. */
 extern const PgfAction pgf_optimize_action;
 extern const PgfAction pgf_purge_action;
-extern const PgfAction pgf_checkpoint_action;
-extern const PgfAction pgf_analyze_action;
-extern const PgfAction pgf_recompute_statistics_action;
 extern const PgfAction pgf_vacuum_action;
-extern const PgfAction pgf_set_properties_action;
 
+extern void pgf_register_action(const PgfAction *action);
+
+extern const PgfAction *pgf_action_of(PgfJobKind kind);
+
+/* The action that a job's row names.  Throws if there is none. */
 extern const PgfAction *pgf_action(const char *name);
 
 #endif

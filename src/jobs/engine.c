@@ -1,37 +1,123 @@
 /*
  * engine.c
- *	  The engines, by name.
+ *	  The list of engines, and the choice of one for a request.
  */
 #include "postgres.h"
 
+#include "fabric/server/options.h"
 #include "jobs/engine.h"
 
-static const PgfEngine *const engines[] = {
-	&pgf_livy_engine,
-	&pgf_maintenance_job_engine,
-	&pgf_notebook_engine,
-};
+#define MAX_ENGINES 8
+
+/* Both end with NULL. */
+static const PgfEngine *engines[MAX_ENGINES + 1];
+static const char *names[MAX_ENGINES + 1];
+
+/* The values of the columns "billing" and "queue_scope". */
+static const char *const billing_names[] = {[PGF_BILLED_BY_SESSION] = "session",
+											[PGF_BILLED_BY_JOB] = "job",
+											[PGF_NOT_BILLED] = "none"};
+static const char *const scope_names[] = {[PGF_QUEUE_PER_ROLE] = "role",
+										  [PGF_QUEUE_PER_LAKEHOUSE] = "lakehouse",
+										  [PGF_QUEUE_PER_TABLE] = "table"};
+
+void
+pgf_register_engine(const PgfEngine *engine)
+{
+	int place = 0;
+
+	/* _PG_init() runs again if it has failed before. */
+	while (engines[place] != NULL && engines[place] != engine)
+		place++;
+	if (place == MAX_ENGINES)
+		elog(ERROR, "too many engines");
+	engines[place] = engine;
+	names[place] = engine->name;
+}
 
 const PgfEngine *
 pgf_engine(const char *name)
 {
-	for (size_t i = 0; i < lengthof(engines); i++)
-		if (strcmp(engines[i]->name, name) == 0)
-			return engines[i];
-	elog(ERROR, "unrecognized engine \"%s\"", name);
+	if (name == NULL)
+		return pgf_general_engine();
+	return engines[pgf_parse_choice("engine", name, names)];
+}
+
+const PgfEngine *
+pgf_general_engine(void)
+{
+	for (const PgfEngine *const *engine = engines; *engine != NULL; engine++)
+		if ((*engine)->is_general)
+			return *engine;
+	elog(ERROR, "no general engine is registered");
+}
+
+const PgfEngine *
+pgf_preferred_engine(const PgfTable *table, PgfJobKind kind, const char *asked)
+{
+	if (asked != NULL)
+		return pgf_engine(asked);
+	if (table->server != NULL && table->server->engine != NULL)
+		return pgf_engine(table->server->engine);
+	for (const PgfEngine *const *engine = engines; *engine != NULL; engine++)
+		if ((*engine)->is_default != NULL && (*engine)->is_default(table, kind))
+			return *engine;
+	return pgf_general_engine();
+}
+
+void
+pgf_engine_cannot(const char *message)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", message),
+			errhint("Engine \"%s\" can. Set it as the server's option engine.",
+					pgf_general_engine()->name));
+}
+
+void
+pgf_choose_engine(PgfRequest *request)
+{
+	const PgfTable *table = request->table;
+	const PgfEngine *engine;
+	const char *refusal;
+
+	if (request->engine != NULL)
+		return;
+	engine = pgf_preferred_engine(table, request->action->kind, request->asked_engine);
+	refusal = engine->refusal ? engine->refusal(request) : NULL;
+	if (refusal != NULL && !engine->falls_back)
+		pgf_engine_cannot(psprintf("engine \"%s\" cannot do this for table \"%s\": %s",
+								   engine->name, table->label, refusal));
+	request->engine = refusal ? pgf_general_engine() : engine;
+	request->fallback_reason = refusal;
 }
 
 const PgfEngine *
 pgf_engine_for(const PgfRequest *request)
 {
-	const PgfEngine *engine = pgf_engine(request->table->server->engine);
-	const char *refusal = engine->refusal ? engine->refusal(request) : NULL;
+	PgfRequest chosen = *request;
 
-	if (refusal != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("engine \"%s\" cannot do this for table \"%s\": %s",
-					   engine->name, request->table->label, refusal),
-				errhint("Engine \"%s\" can. Set it as the server's option engine.",
-						pgf_livy_engine.name));
-	return engine;
+	pgf_choose_engine(&chosen);
+	return chosen.engine;
+}
+
+void
+pgf_write_engine(PgfJsonWriter *row, const PgfRequest *request)
+{
+	const PgfEngine *engine = request->engine;
+
+	pgf_write_text(row, "engine", engine->name);
+	pgf_write_text(row, "billing", billing_names[engine->billing]);
+	pgf_write_text(row, "queue_scope", scope_names[engine->queue_scope]);
+	pgf_write_bool(row, "can_batch", engine->submit_together != NULL);
+	pgf_write_text(row, "asked_engine", request->asked_engine);
+	pgf_write_text(row, "fallback_reason", request->fallback_reason);
+}
+
+void
+pgf_check_server_engine(const PgfServer *server)
+{
+	const PgfEngine *engine = server->engine ? pgf_engine(server->engine) : NULL;
+
+	if (engine != NULL && engine->check_options != NULL)
+		engine->check_options(server);
 }

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "fabric/rest/discovery.h"
+#include "fabric/rest/rest.h"
 #include "jobs/engine.h"
 #include "jobs/worker.h"
 
@@ -29,8 +30,7 @@ pgf_lock_table(const PgfTable *table)
 bool
 pgf_try_lock_table(const PgfTable *table)
 {
-	/* Detecting a deadlock takes a second, and the same one would recur at each table.
-	 */
+	/* Finding a deadlock takes a second, so a transaction waits no more after one. */
 	static FullTransactionId deadlocked;
 	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
 	bool may_wait = !FullTransactionIdEquals(deadlocked, GetTopFullTransactionId());
@@ -67,24 +67,37 @@ pgf_live_compaction(const PgfTable *table)
 					  " WHERE table_id = $1::bigint AND finished_at IS NULL"
 					  " AND action IN ('optimize', 'purge') AND NOT cancel_requested"
 					  " AND engine = $2",
-					  pgf_count_argument(pgf_table_id(table)), table->server->engine),
+					  pgf_count_argument(pgf_table_id(table)),
+					  pgf_preferred_engine(table, PGF_JOB_OPTIMIZE, NULL)->name),
 		"job_id");
+}
+
+/* The engine's columns of a job's row, as JSON. */
+static const char *
+engine_columns(const PgfRequest *request)
+{
+	PgfJsonWriter row = {0};
+
+	pgf_write_engine(&row, request);
+	return pgf_written_object(&row);
 }
 
 PgfTicket
 pgf_enqueue(const PgfRequest *request)
 {
 	const PgfTable *table = request->table;
-	const PgfEngine *engine = pgf_engine_for(request);
-	bool began = pgf_transaction_begin();
+	PgfRequest chosen = *request;
 	const PgfRecord *ticket;
+	bool began;
 
+	pgf_choose_engine(&chosen);
+	began = pgf_transaction_begin();
 	ticket = pgf_store_one(
 		"SELECT * FROM fabric_private.enqueue($1::bigint, $2, $3, $4,"
-		" $5, $6, $7::jsonb, $8::boolean, $9, $10::bigint * interval '1 ms')",
+		" $5::jsonb, $6, $7::jsonb, $8::boolean, $9, $10::bigint * interval '1 ms')",
 		pgf_count_argument(pgf_lock_table(table)), table->label, table->server->name,
-		GetUserNameFromId(request->role, false), engine->name, request->action->name,
-		request->options ? request->options : "{}",
+		GetUserNameFromId(request->role, false), engine_columns(&chosen),
+		request->action->name, request->options ? request->options : "{}",
 		pgf_bool_argument(request->conditional), request->reason,
 		pgf_count_argument(table->server->job_timeout_ms));
 	pgf_wake_at_commit(PGF_RUNNER);
@@ -92,6 +105,65 @@ pgf_enqueue(const PgfRequest *request)
 
 	return (PgfTicket){pgf_field_count(ticket, "job_id"),
 					   pgf_field_bool(ticket, "is_new")};
+}
+
+PgfRequest
+pgf_request_of(const PgfJob *job)
+{
+	return (PgfRequest){.table = job->table,
+						.action = job->action,
+						.options = pgf_json_text(job->options),
+						.role = job->role,
+						.conditional = job->conditional,
+						.engine = job->engine};
+}
+
+const PgfJson *
+pgf_request_options(const PgfRequest *request)
+{
+	const char *options = request->options ? request->options : "{}";
+
+	return pgf_parse_json(options, strlen(options), "a job's options");
+}
+
+static const PgfRecord *
+engine_choice(const PgfJob *job)
+{
+	return pgf_store_one("SELECT asked_engine, fallback_reason FROM fabric_private.job"
+						 " WHERE job_id = $1::bigint",
+						 pgf_count_argument(job->id));
+}
+
+const char *
+pgf_asked_engine(const PgfJob *job)
+{
+	return pgf_field(engine_choice(job), "asked_engine");
+}
+
+bool
+pgf_engine_has_changed(const PgfJob *job)
+{
+	const PgfRecord *choice = engine_choice(job);
+	const PgfEngine *preferred = pgf_preferred_engine(
+		job->table, job->action->kind, pgf_field(choice, "asked_engine"));
+
+	return preferred != job->engine &&
+		   !(preferred->falls_back && pgf_field(choice, "fallback_reason") != NULL);
+}
+
+void
+pgf_fall_back(const PgfJob *job, const char *reason)
+{
+	PgfRequest request = {.engine = pgf_general_engine(), .fallback_reason = reason};
+
+	pgf_store("SELECT fabric_private.fall_back($1::bigint, $2::jsonb)",
+			  pgf_count_argument(job->id), engine_columns(&request));
+}
+
+char *
+pgf_commit_tag(const PgfJob *job)
+{
+	return psprintf("pg_fabric job " INT64_FORMAT, job->id);
 }
 
 PgfServer *
@@ -114,7 +186,8 @@ pgf_stored_server(const PgfRecord *record, Oid *role)
 	server = pgf_server_load(server_oid, *role);
 	pgf_transaction_end(began);
 
-	/* A worker has others to serve, and comes back later by itself. */
+	/* A worker must not wait long for one server.  It retries at the job's next step.
+	 */
 	server->route.retry_timeout_ms =
 		Min(server->route.retry_timeout_ms, WORKER_RETRY_MS);
 	return server;

@@ -1,7 +1,10 @@
 /*
  * job.h
- *	  Jobs, and the queue that they wait in.  src/sql/schema/30_jobs.sql has the state
- *machine.
+ *	  Jobs, and the queue that they wait in.
+ *
+ * To have work done, fill in a PgfRequest and pass it to pgf_enqueue().  That stores a
+ * row, which a worker later loads as a PgfJob and hands to the job's action and engine.
+ * src/sql/schema/30_jobs.sql has the states that the row goes through.
  *
  * Results are palloc'd, and everything can throw.
  */
@@ -15,6 +18,20 @@
 typedef struct PgfAction PgfAction;
 typedef struct PgfEngine PgfEngine;
 
+/* The actions, for code that cannot see their implementations. */
+typedef enum PgfJobKind
+{
+	PGF_JOB_OPTIMIZE,
+	PGF_JOB_PURGE,
+	PGF_JOB_CHECKPOINT,
+	PGF_JOB_ANALYZE,
+	PGF_JOB_RECOMPUTE_STATISTICS,
+	PGF_JOB_VACUUM,
+	PGF_JOB_SET_PROPERTIES
+} PgfJobKind;
+
+#define PGF_JOB_KINDS (PGF_JOB_SET_PROPERTIES + 1)
+
 /* What someone asks to be done. */
 typedef struct PgfRequest
 {
@@ -26,6 +43,13 @@ typedef struct PgfRequest
 
 	/* Asked for only in case it helps, so the runner may find it needless. */
 	bool conditional;
+
+	/* The engine that the call or the policy names; NULL leaves it to the server. */
+	const char *asked_engine;
+
+	/* Set by pgf_choose_engine(). */
+	const PgfEngine *engine;
+	const char *fallback_reason; /* why the preferred engine refused; or NULL */
 } PgfRequest;
 
 typedef struct PgfTicket
@@ -34,7 +58,7 @@ typedef struct PgfTicket
 	bool is_new; /* else an equal job was waiting */
 } PgfTicket;
 
-/* What a job's batch peers have done in this turn, and it need not do again. */
+/* Work that one job of a batch has done for all of them, in the current step. */
 typedef struct PgfBatchGroup
 {
 	int64 ready_job_id; /* one that has found the session ready; or 0 */
@@ -63,11 +87,11 @@ typedef struct PgfJob
 
 /*
  * For workers: the server of a record that has server_name and role_name, as that role.
- * This is enough for winding work up.
+ * It checks no privileges, since work that was sent must be followed to its end.
  */
 extern PgfServer *pgf_stored_server(const PgfRecord *record, Oid *role);
 
-/* For new work.  Throws if the role may no longer act there, or as below. */
+/* Before new work: throws if the role lost its rights, or the server its lakehouse. */
 extern void pgf_check_may_act(const PgfServer *server, const PgfRecord *record,
 							  Oid role);
 
@@ -76,9 +100,30 @@ extern void pgf_check_same_lakehouse(const PgfServer *server, const PgfRecord *r
 
 /*
  * Queues a job in the current transaction, whose commit wakes the runner.  Refuses a
- * request that the server's engine cannot carry out.
+ * request that its engine cannot carry out.
  */
 extern PgfTicket pgf_enqueue(const PgfRequest *request);
+
+/* The request that a job came from, for an engine to check again. */
+extern PgfRequest pgf_request_of(const PgfJob *job);
+
+/* A request's options, parsed.  The strings are in the database's encoding. */
+extern const PgfJson *pgf_request_options(const PgfRequest *request);
+
+/* The engine that the job's call or policy named, or NULL. */
+extern const char *pgf_asked_engine(const PgfJob *job);
+
+/* Has the server's option changed, so that another engine would now be tried first? */
+extern bool pgf_engine_has_changed(const PgfJob *job);
+
+/*
+ * For a job whose engine reported PGF_RUN_DECLINED: withdraws its intent, and queues it
+ * for the general engine.  The jobs view shows the reason.
+ */
+extern void pgf_fall_back(const PgfJob *job, const char *reason);
+
+/* The userMetadata of a job's commits, which tells them from other writers'. */
+extern char *pgf_commit_tag(const PgfJob *job);
 
 /* The id of a compaction that its server's engine has queued or under way, or -1. */
 extern int64 pgf_live_compaction(const PgfTable *table);
@@ -89,8 +134,7 @@ extern int64 pgf_live_compaction(const PgfTable *table);
  */
 extern int64 pgf_lock_table(const PgfTable *table);
 
-/* For work that can be left to the lock's holder: false where waiting would deadlock.
- */
+/* The same, but returns false where waiting for the lock would deadlock. */
 extern bool pgf_try_lock_table(const PgfTable *table);
 
 /* The id without a lock or a write; -1 if nothing was ever stored about the table. */

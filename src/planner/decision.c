@@ -202,7 +202,7 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 {
 	const PgfTable *table = check->diagnosis.table;
 	const PgfDeltaHealth *seen = &decision->health.figures;
-	PgfRemedy remedy = {&pgf_optimize_action, check->options};
+	PgfRemedy remedy = {pgf_action_of(PGF_JOB_OPTIMIZE), check->options};
 	const char *never = pgf_ineligible_reason_without_log(table);
 	const char *refusal =
 		rewrite_refusal(check, pgf_unaccepted_risk(table, NULL, PGF_RISK_UNREAD_LOG));
@@ -367,8 +367,8 @@ find_remedy(PgfCheck *check, PgfDecision *decision)
 	decision->request.reason = remedy.reason;
 	if (remedy.action != NULL)
 		act(decision, never_maintain(check), &remedy);
-	if (decision->kind == PGF_DECISION_ACT && remedy.action != &pgf_checkpoint_action &&
-		risk == PGF_RISK_DATAFLOW)
+	if (decision->kind == PGF_DECISION_ACT &&
+		remedy.action != pgf_action_of(PGF_JOB_CHECKPOINT) && risk == PGF_RISK_DATAFLOW)
 		pgf_warn_of_dataflow(diagnosis->table);
 }
 

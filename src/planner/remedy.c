@@ -129,7 +129,8 @@ rewriting(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options,
 		  PgfRewriteMode mode)
 {
 	PgfRemedy remedy = {
-		.action = mode == PGF_REWRITE_PURGE ? &pgf_purge_action : &pgf_optimize_action,
+		.action =
+			pgf_action_of(mode == PGF_REWRITE_PURGE ? PGF_JOB_PURGE : PGF_JOB_OPTIMIZE),
 		.options = *options,
 		.plan = pgf_thrifty_plan(diagnosis->table, diagnosis->layout, options, mode)};
 
@@ -248,7 +249,7 @@ checkpoint_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 							   "only %s",
 							   problem));
 	return (PgfRemedy){
-		.action = &pgf_checkpoint_action,
+		.action = pgf_action_of(PGF_JOB_CHECKPOINT),
 		.options = {.table_id = options->table_id,
 					.checkpoint_from = diagnosis->figures.checkpoint_version + 1},
 		.reason = problem};
@@ -292,7 +293,7 @@ pgf_choose_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 			remedy = zorder_remedy(diagnosis, options);
 		if (remedy.action == NULL)
 			remedy = remedies[i].find(diagnosis, options);
-		if (remedy.action != NULL && remedy.action != &pgf_checkpoint_action &&
+		if (remedy.action != NULL && remedy.action->kind != PGF_JOB_CHECKPOINT &&
 			diagnosis->no_rewrite != NULL)
 		{
 			withheld = withheld ? withheld : remedy.reason;

@@ -57,3 +57,13 @@ pgf_log_retention(PgfTableLog *log)
 {
 	return retention_of(log, pgf_delta_log_retention);
 }
+
+int64
+pgf_period_to_set(const PgfJson *options, const char *name)
+{
+	const char *value =
+		pgf_json_member_string(pgf_json_member(options, "properties"), name);
+	int64_t period_ms;
+
+	return value && pgf_delta_parse_duration(value, &period_ms) ? period_ms : -1;
+}

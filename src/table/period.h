@@ -7,6 +7,7 @@
 #ifndef PGF_PERIOD_H
 #define PGF_PERIOD_H
 
+#include "base/json.h"
 #include "table/table_log.h"
 
 /* The table's periods, in milliseconds. */
@@ -15,5 +16,8 @@ extern int64 pgf_log_retention(PgfTableLog *log);
 
 /* "7 days", "36 hours", "90 seconds": as a message says it, and as Spark reads it. */
 extern char *pgf_format_period(int64 milliseconds);
+
+/* The period in milliseconds that a job's options set a property to, or -1. */
+extern int64 pgf_period_to_set(const PgfJson *options, const char *name);
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "miscadmin.h"
 
-#include "actions/properties.h"
 #include "delta/snapshot/retention.h"
 #include "fabric/rest/discovery.h"
 #include "jobs/engine.h"
@@ -217,7 +216,7 @@ checkpoint_caused(const PgfJob *job, PgfTableLog *log)
 	int64 latest = log->log->latest_version;
 	int64 ahead = interval - latest % interval;
 
-	if (job->action == &pgf_checkpoint_action)
+	if (job->action->kind == PGF_JOB_CHECKPOINT)
 		return latest;
 	return ahead <= COMMITS_A_JOB ? latest + ahead : -1;
 }
@@ -277,7 +276,7 @@ pgf_refuse_log_cleanup(const PgfJob *job)
 	/* The cleanup goes by the retention that the job's own commit sets. */
 	times = commit_times(log);
 	retention_ms = pgf_period_to_set(job->options, PGF_LOG_RETENTION_KEY);
-	horizon_ms = job->deadline_ms + job->engine->late_start_ms -
+	horizon_ms = job->deadline_ms + job->engine->vacuum.late_start_ms -
 				 (retention_ms < 0 ? 0 : retention_ms - pgf_log_retention(log));
 
 	foreach (cell, holds_of(log))

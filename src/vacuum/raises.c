@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "actions/properties.h"
 #include "delta/snapshot/retention.h"
 #include "fabric/auth/request.h"
+#include "table/period.h"
 #include "vacuum/raises.h"
 
 List *

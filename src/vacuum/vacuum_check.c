@@ -25,6 +25,21 @@
 #include "vacuum/holds.h"
 #include "vacuum/vacuum_check.h"
 
+PgfVacuumOptions
+pgf_vacuum_options(const PgfJob *job)
+{
+	const PgfJson *json = job->options;
+	PgfVacuumOptions options = {.lite = pgf_json_member(json, "mode") != NULL,
+								.inventory = pgf_json_member_string(json, "inventory"),
+								.path_like = pgf_json_member_string(json, "path_like"),
+								.force =
+									pgf_json_is_true(pgf_json_member(json, "force"))};
+
+	options.has_retain =
+		pgf_json_int64(pgf_json_member(json, "retain_hours"), &options.retain_hours);
+	return options;
+}
+
 PgfVacuum *
 pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options)
 {
@@ -32,9 +47,14 @@ pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options)
 	int64 own_ms = pgf_file_retention(log);
 
 	*vacuum = (PgfVacuum){
-		log->table, log,
-		*options,	pgf_table_location(log->table),
-		own_ms,		options->has_retain ? options->retain_hours * PGF_HOUR_MS : own_ms};
+		.table = log->table,
+		.log = log,
+		.options = *options,
+		.engine = pgf_preferred_engine(log->table, PGF_JOB_VACUUM, NULL),
+		.location = pgf_table_location(log->table),
+		.table_retention_ms = own_ms,
+		.retention_ms =
+			options->has_retain ? options->retain_hours * PGF_HOUR_MS : own_ms};
 	if (vacuum->retention_ms > own_ms)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot retain %s of table \"%s\", which keeps only %s",
@@ -144,24 +164,24 @@ pgf_vacuum_look(PgfVacuum *vacuum)
 }
 
 static PgfVacuumSchedule
-schedule_of(const PgfTable *table, const PgfJob *job)
+schedule_of(const PgfVacuum *vacuum, const PgfJob *job)
 {
-	const PgfServer *server = table->server;
+	const PgfServer *server = vacuum->table->server;
+	const PgfVacuumGuarantees *guarantees = &vacuum->engine->vacuum;
 	int64 now_ms = pgf_epoch_ms();
+	int64 deadline_ms;
 
-	if (job != NULL)
-		return (PgfVacuumSchedule){job->deadline_ms - server->job_timeout_ms,
-								   job->deadline_ms, job->engine->late_start_ms};
-	if (table->folder != NULL)
-		return (PgfVacuumSchedule){now_ms, now_ms};
-	return (PgfVacuumSchedule){now_ms, now_ms + server->job_timeout_ms,
-							   pgf_engine(server->engine)->late_start_ms};
+	if (job == NULL && vacuum->table->folder != NULL)
+		return (PgfVacuumSchedule){now_ms, now_ms, .checks_at_start = true};
+	deadline_ms = job ? job->deadline_ms : now_ms + server->job_timeout_ms;
+	return (PgfVacuumSchedule){deadline_ms - server->job_timeout_ms, deadline_ms,
+							   guarantees->checks_at_start, guarantees->late_start_ms};
 }
 
 void
 pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job)
 {
-	PgfVacuumSchedule schedule = schedule_of(vacuum->table, job);
+	PgfVacuumSchedule schedule = schedule_of(vacuum, job);
 
 	survey(vacuum, true, pgf_last_start(&schedule));
 	vacuum->job = job;

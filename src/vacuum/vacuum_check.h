@@ -8,18 +8,30 @@
 #ifndef PGF_VACUUM_CHECK_H
 #define PGF_VACUUM_CHECK_H
 
-#include "actions/vacuum.h"
 #include "delta/vacuum/vacuum.h"
+#include "jobs/job.h"
 #include "table/blocker.h"
 #include "table/table_log.h"
 #include "vacuum/vacuum_timing.h"
+
+/* All zeros is a full vacuum at the table's own retention. */
+typedef struct PgfVacuumOptions
+{
+	bool has_retain;
+	int64 retain_hours;
+	bool lite;
+	const char *inventory;
+	const char *path_like;
+	bool force;
+} PgfVacuumOptions;
 
 typedef struct PgfVacuum
 {
 	const PgfTable *table;
 	PgfTableLog *log;
 	PgfVacuumOptions options;
-	const char *location; /* in UTF-8 */
+	const PgfEngine *engine; /* that would run it; the preferred one unless changed */
+	const char *location;	 /* in UTF-8 */
 	int64 table_retention_ms;
 	int64 retention_ms;
 
@@ -33,6 +45,9 @@ typedef struct PgfVacuum
 	bool is_held; /* by a hold or a clone */
 	bool has_clones;
 } PgfVacuum;
+
+/* Reads the options that actions/vacuum.h describes. */
+extern PgfVacuumOptions pgf_vacuum_options(const PgfJob *job);
 
 /* Refuses a retention longer than the table's, which no engine can keep. */
 extern PgfVacuum *pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options);

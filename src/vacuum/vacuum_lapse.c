@@ -132,7 +132,7 @@ revival_in(PgfTableLog *log, const PgfJob *job)
 static bool
 is_unguarded(const PgfJob *job)
 {
-	return job->engine->late_start_ms > 0;
+	return !job->engine->vacuum.checks_at_start;
 }
 
 static void

@@ -124,7 +124,7 @@ pgf_vacuum_timing(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedu
 {
 	PgfVacuumTiming timing;
 
-	if (schedule->late_start_ms > 0)
+	if (!schedule->checks_at_start)
 		return time_unguarded(survey, schedule);
 	timing = clearest(survey, schedule, PGF_START_ALLOWANCE_MS, BRIEF_WAIT_MS);
 	timing.stop_ms = PG_INT64_MAX;

@@ -22,7 +22,8 @@ typedef struct PgfVacuumSchedule
 	int64 started_ms;
 	int64 deadline_ms;
 
-	/* As in PgfEngine.  With any, no code of ours runs in Spark before it deletes. */
+	/* As in PgfVacuumGuarantees. */
+	bool checks_at_start;
 	int64 late_start_ms;
 } PgfVacuumSchedule;
 

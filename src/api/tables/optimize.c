@@ -144,25 +144,24 @@ expected_effect(const PgfTarget *target, const PgfRemedyOptions *options,
 
 /* Queues the action whether or not it will help, unless it is impossible. */
 static Datum
-queue(FunctionCallInfo fcinfo, const PgfAction *action, PgfRemedyOptions options)
+queue(FunctionCallInfo fcinfo, PgfJobKind kind, PgfRemedyOptions options)
 {
 	PgfTarget target = pgf_target(pgf_table_to_act_on(fcinfo), &options, false);
 	const char *effect;
 
-	if (action != &pgf_checkpoint_action && pgf_check_rewrite(&target))
+	if (kind != PGF_JOB_CHECKPOINT && pgf_check_rewrite(&target))
 		pgf_warn_of_dataflow(target.table);
 
 	if (target.layout == NULL)
 		effect = psprintf("the log cannot be read: %s", target.log_error->message);
-	else if (action == &pgf_checkpoint_action)
+	else if (kind == PGF_JOB_CHECKPOINT)
 		effect = psprintf(
 			"%s without a checkpoint",
 			pgf_counted(target.layout->version - target.checkpoint_version, "commit"));
 	else
-		effect =
-			expected_effect(&target, &options,
-							action == &pgf_purge_action ? PGF_REWRITE_PURGE
-														: pgf_optimize_mode(&options));
+		effect = expected_effect(&target, &options,
+								 kind == PGF_JOB_PURGE ? PGF_REWRITE_PURGE
+													   : pgf_optimize_mode(&options));
 	if (target.layout != NULL)
 	{
 		options.table_id = pgf_readable(target.layout->metadata.id);
@@ -170,7 +169,7 @@ queue(FunctionCallInfo fcinfo, const PgfAction *action, PgfRemedyOptions options
 	}
 	return pgf_return_queued(fcinfo,
 							 (PgfRequest){.table = target.table,
-										  .action = action,
+										  .action = pgf_action_of(kind),
 										  .options = pgf_options_write(&options),
 										  .reason = psprintf("requested; %s", effect)});
 }
@@ -181,18 +180,18 @@ pgf_sql_optimize(PG_FUNCTION_ARGS)
 	PgfRemedyOptions options = optimize_arguments(fcinfo);
 
 	options.full = pgf_required_bool(fcinfo, 4, "full");
-	return queue(fcinfo, &pgf_optimize_action, options);
+	return queue(fcinfo, PGF_JOB_OPTIMIZE, options);
 }
 
 Datum
 pgf_sql_purge_deleted_rows(PG_FUNCTION_ARGS)
 {
-	return queue(fcinfo, &pgf_purge_action,
+	return queue(fcinfo, PGF_JOB_PURGE,
 				 (PgfRemedyOptions){.partitions = partitions_argument(fcinfo, 1)});
 }
 
 Datum
 pgf_sql_write_checkpoint(PG_FUNCTION_ARGS)
 {
-	return queue(fcinfo, &pgf_checkpoint_action, (PgfRemedyOptions){0});
+	return queue(fcinfo, PGF_JOB_CHECKPOINT, (PgfRemedyOptions){0});
 }

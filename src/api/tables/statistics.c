@@ -225,25 +225,25 @@ pgf_sql_table_statistics(PG_FUNCTION_ARGS)
 }
 
 static Datum
-queue(FunctionCallInfo fcinfo, const PgfAction *action, const char *options,
-	  const char *reason)
+queue(FunctionCallInfo fcinfo, PgfJobKind kind, const char *options, const char *reason)
 {
 	const PgfTable *table = pgf_table_to_act_on(fcinfo);
 
 	pgf_refuse_maintenance(table, pgf_ineligible_reason(pgf_table_log_open(table)));
-	return pgf_return_queued(fcinfo, (PgfRequest){table, action, options, reason});
+	return pgf_return_queued(fcinfo,
+							 (PgfRequest){table, pgf_action_of(kind), options, reason});
 }
 
 Datum
 pgf_sql_analyze_table(PG_FUNCTION_ARGS)
 {
-	return queue(fcinfo, &pgf_analyze_action, NULL, "ANALYZE was asked for");
+	return queue(fcinfo, PGF_JOB_ANALYZE, NULL, "ANALYZE was asked for");
 }
 
 Datum
 pgf_sql_recompute_statistics(PG_FUNCTION_ARGS)
 {
-	return queue(fcinfo, &pgf_recompute_statistics_action,
+	return queue(fcinfo, PGF_JOB_RECOMPUTE_STATISTICS,
 				 pgf_required_bool(fcinfo, 1, "reset") ? "{\"reset\":true}" : NULL,
 				 "a recompute of the extended statistics was asked for");
 }

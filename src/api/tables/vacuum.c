@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "actions/properties.h"
+#include "actions/vacuum.h"
 #include "api/common/acting.h"
 #include "api/common/rows.h"
 #include "delta/snapshot/retention.h"

@@ -35,7 +35,6 @@ typedef struct Option
 } Option;
 
 const char *const pgf_source_names[] = {"sql_endpoint", "delta_log", NULL};
-static const char *const engine_names[] = {"livy", "maintenance_job", "notebook", NULL};
 
 pg_noreturn static void
 invalid_value(const char *name, const char *hint)
@@ -158,12 +157,6 @@ read_source(const char *name, char *value, void *field)
 }
 
 static void
-read_engine(const char *name, char *value, void *field)
-{
-	*(const char **) field = engine_names[pgf_parse_choice(name, value, engine_names)];
-}
-
-static void
 read_settings(const char *name, char *value, void *field)
 {
 	*(List **) field = pgf_parse_spark_settings(value);
@@ -258,7 +251,7 @@ static const Option known_options[] = {
 	SERVER("workspace", false, read_name, workspace, NULL),
 	SERVER("lakehouse", false, read_name, lakehouse, NULL),
 	SERVER("health_source", false, read_source, health_source, "sql_endpoint"),
-	SERVER("engine", false, read_engine, engine, "livy"),
+	SERVER("engine", false, read_text, engine, NULL),
 	SERVER("notebook", false, read_name, notebook, NULL),
 	SERVER("spark_settings", false, read_settings, spark_settings, NULL),
 	SERVER("connect_timeout", false, read_duration, route.connect_timeout_ms, "60"),
@@ -404,6 +397,8 @@ check_credential(const PgfServer *server)
 				errhint("Drop the option: \"az login\" decides who signs in."));
 }
 
+void (*pgf_check_engine_hook)(const PgfServer *server);
+
 void
 pgf_options_validate(List *options, Oid catalog)
 {
@@ -419,16 +414,8 @@ pgf_options_validate(List *options, Oid catalog)
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
 				errmsg("a server needs the options workspace and lakehouse"),
 				errhint("Give each as its name in Fabric or as its GUID."));
-	if (server.spark_settings != NIL && strcmp(server.engine, "livy") != 0)
-		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_ATTRIBUTE_VALUE),
-				errmsg("engine \"%s\" cannot apply spark_settings", server.engine),
-				errhint("Use engine \"livy\", or drop the option and put the settings "
-						"in the workspace's environment."));
-	if (catalog == ForeignServerRelationId && strcmp(server.engine, "notebook") == 0 &&
-		server.notebook == NULL)
-		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
-				errmsg("the engine notebook needs the option notebook"),
-				errhint("Give the name or the GUID of a notebook in the workspace."));
+	if (catalog == ForeignServerRelationId)
+		pgf_check_engine_hook(&server);
 	if (catalog == UserMappingRelationId)
 		check_credential(&server);
 }

@@ -16,6 +16,12 @@
 extern void pgf_options_validate(List *options, Oid catalog);
 
 /*
+ * Throws unless a server's option "engine" names an engine that suits its other
+ * options.  _PG_init() sets it, since the engines are a higher layer.
+ */
+extern void (*pgf_check_engine_hook)(const PgfServer *server);
+
+/*
  * Fills in a server's fields from the DefElems of that catalog, and from defaults.
  * Returns the name of an option there that only a superuser may set, or NULL.
  */

@@ -53,7 +53,7 @@ typedef struct PgfServer
 	const struct PgfLakehouse *other_lakehouse;
 
 	PgfHealthSource health_source;
-	const char *engine;
+	const char *engine;	  /* NULL for the default, which depends on the work */
 	List *spark_settings; /* see spark_settings.h */
 	const char *notebook; /* as typed */
 

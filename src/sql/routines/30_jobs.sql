@@ -1,13 +1,15 @@
 
+-- Jobs with equal results run one at a time.
 CREATE FUNCTION fabric_private.serial_queue(
-    engine text, lakehouse_id uuid, server_name text, role_name text) RETURNS text[]
-    LANGUAGE sql IMMUTABLE
-    RETURN CASE engine WHEN 'maintenance_job' THEN ARRAY[lakehouse_id::text]
-                       ELSE ARRAY[server_name, role_name] END;
+    queue_scope text, table_id bigint, lakehouse_id uuid, server_name text, role_name text)
+    RETURNS text[] LANGUAGE sql IMMUTABLE
+    RETURN CASE queue_scope WHEN 'table' THEN ARRAY[table_id::text]
+                            WHEN 'lakehouse' THEN ARRAY[lakehouse_id::text]
+                            ELSE ARRAY[server_name, role_name] END;
 
 CREATE VIEW fabric_private.live_job AS
 SELECT j.*, t.lakehouse_id,
-       fabric_private.serial_queue(j.engine, t.lakehouse_id, j.server_name, j.role_name),
+       fabric_private.serial_queue(j.queue_scope, j.table_id, t.lakehouse_id, j.server_name, j.role_name),
        EXISTS (SELECT FROM fabric_private.effective_pause p
                WHERE coalesce(p.server_name = j.server_name, true)) AS is_paused
 FROM fabric_private.job j
@@ -19,22 +21,23 @@ CREATE VIEW fabric_private.active_job AS
 SELECT *
 FROM fabric_private.live_job
 WHERE state <> 'queued'
-  AND (state <> 'unknown' OR session_id IS NOT NULL OR engine = 'maintenance_job');
+  AND (state <> 'unknown' OR session_id IS NOT NULL OR queue_scope = 'lakehouse');
 
--- The caller has locked the table, so no equal request can slip in.
+-- The caller has locked the table, so no equal request can slip in.  "engine" has the columns
+-- that pgf_write_engine() writes.
 CREATE FUNCTION fabric_private.enqueue(
-    table_id bigint, table_name text, server_name text, role_name text, engine text,
+    table_id bigint, table_name text, server_name text, role_name text, engine jsonb,
     action text, options jsonb, conditional boolean, reason text, time_limit interval,
     OUT job_id bigint, OUT is_new boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- An equal job serves, unless a change of properties would come between the two.  If it
-    -- might be called off, it has to be made firm, and only its own role may do that.
+    -- An equal job serves, unless a change of properties would come between the two.  If that
+    -- job might be called off, it must become unconditional, which only its own role may ask.
     SELECT max(j.job_id) INTO job_id
     FROM fabric_private.job j
     WHERE j.table_id = enqueue.table_id AND j.finished_at IS NULL
       AND j.submitted_at IS NULL
-      AND (j.engine, j.action, j.options) = (enqueue.engine, enqueue.action, enqueue.options)
+      AND (j.engine, j.action, j.options) = (enqueue.engine ->> 'engine', enqueue.action, enqueue.options)
       AND (j.role_name = enqueue.role_name
            OR NOT j.by_policy AND (enqueue.conditional OR NOT j.conditional))
       AND NOT EXISTS (
@@ -46,10 +49,11 @@ BEGIN
     IF is_new THEN
         INSERT INTO fabric_private.job AS j (
             table_id, table_name, server_name, role_name, engine, action, options,
-            conditional, reason, time_limit)
-        VALUES (
-            table_id, table_name, server_name, role_name, engine, action, options,
-            conditional, reason, time_limit)
+            conditional, reason, time_limit, billing, queue_scope, asked_engine, fallback_reason)
+        SELECT enqueue.table_id, enqueue.table_name, enqueue.server_name, enqueue.role_name, e.engine,
+               enqueue.action, enqueue.options, enqueue.conditional, enqueue.reason,
+               enqueue.time_limit, e.billing, e.queue_scope, e.asked_engine, e.fallback_reason
+        FROM jsonb_populate_record(NULL::fabric_private.job, enqueue.engine) e
         RETURNING j.job_id INTO job_id;
     ELSE
         UPDATE fabric_private.job j

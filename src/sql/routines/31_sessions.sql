@@ -8,8 +8,8 @@ SELECT s.*,
        fabric_private.epoch_ms(s.requested_at) AS requested_ms,
        EXISTS (
            SELECT FROM fabric_private.active_job j
-           WHERE (j.server_name, j.role_name, j.lakehouse_id, j.engine)
-               = (s.server_name, s.role_name, s.lakehouse_id, 'livy')
+           WHERE (j.server_name, j.role_name, j.lakehouse_id, j.billing)
+               = (s.server_name, s.role_name, s.lakehouse_id, 'session')
        ) AND s.retired_at IS NULL AS is_needed
 FROM fabric_private.session s
 WHERE s.closed_at IS NULL;

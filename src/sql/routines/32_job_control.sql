@@ -1,7 +1,9 @@
 
 CREATE VIEW fabric.jobs WITH (security_barrier) AS
 SELECT j.job_id, j.server_name, j.table_name, j.role_name, j.action, j.options::text, j.engine,
-       j.by_policy, j.state, j.outcome, j.reason, j.detail, j.error,
+       j.by_policy, j.state, j.outcome, j.reason,
+       nullif(concat_ws('; ', j.detail, 'left to Spark, since ' || j.fallback_reason), '') AS detail,
+       j.error,
        j.queued_at, j.started_at, j.submitted_at, j.finished_at,
        (j.before ->> 'version')::bigint AS version_before,
        (j.after ->> 'version')::bigint AS version_after,

@@ -262,12 +262,18 @@ BEGIN ATOMIC
         INSERT INTO fabric_private.proposal AS r
         SELECT c.table_id, p.kind, p.action, p.options, p.conditional, p.reason, p.engine,
                p.time_limit_ms, p.files_saved, p.rows_purged, p.bytes_to_rewrite, p.bytes_freed,
-               now(), p.writer_wait, p.recheck_at, CASE WHEN p.writer_wait IS NOT NULL THEN now() END
+               now(), p.writer_wait, p.recheck_at, CASE WHEN p.writer_wait IS NOT NULL THEN now() END,
+               CASE p.engine WHEN 'livy' THEN 'session' ELSE 'job' END,
+               CASE p.engine WHEN 'maintenance_job' THEN 'lakehouse' ELSE 'role' END,
+               p.asked_engine, p.fallback_reason, p.engine = 'livy'
         FROM checked c, json_populate_recordset(NULL::fabric_private.proposal, c.proposals) p
         -- It keeps its age.
         ON CONFLICT (table_id, kind) DO UPDATE
         SET action = excluded.action, options = excluded.options, reason = excluded.reason,
             engine = excluded.engine, time_limit_ms = excluded.time_limit_ms,
+            billing = excluded.billing, queue_scope = excluded.queue_scope,
+            asked_engine = excluded.asked_engine, fallback_reason = excluded.fallback_reason,
+            can_batch = excluded.can_batch,
             files_saved = excluded.files_saved, rows_purged = excluded.rows_purged,
             bytes_to_rewrite = excluded.bytes_to_rewrite, bytes_freed = excluded.bytes_freed,
             writer_wait = excluded.writer_wait, recheck_at = excluded.recheck_at,

@@ -22,7 +22,7 @@ FROM (SELECT server_name, lakehouse_id, ready_at AS began_at,
                    fabric_private.idle_timeout() + greatest(j.submitted_at, j.seen_at))
       FROM fabric_private.job j
       JOIN fabric_private.lake_table t USING (table_id)
-      WHERE j.engine <> 'livy' AND j.submitted_at IS NOT NULL) u
+      WHERE j.billing = 'job' AND j.submitted_at IS NOT NULL) u
 LEFT JOIN fabric_private.lakehouse l USING (lakehouse_id)
 LEFT JOIN fabric_private.capacity c USING (capacity_id);
 
@@ -42,12 +42,12 @@ CREATE FUNCTION fabric_private.job_time(bytes_to_rewrite bigint, files_saved big
 
 /*
  * How long after it is sent a rewrite may still commit, and so how long no writer must be due.
- * The estimate is rough, and only Livy has Spark running by the time that the command is sent.
+ * The estimate is rough.  Where Spark is started for each job, that happens after the sending.
  */
-CREATE FUNCTION fabric_private.commit_within_ms(engine text, estimate interval)
+CREATE FUNCTION fabric_private.commit_within_ms(billing text, estimate interval)
     RETURNS bigint LANGUAGE sql IMMUTABLE
     RETURN fabric_private.milliseconds(
-        3 * estimate + CASE WHEN engine = 'livy' THEN interval '0' ELSE '5 minutes' END);
+        3 * estimate + CASE WHEN billing NOT IN ('session', 'none', 'livy') THEN interval '5 minutes' ELSE '0' END);
 
 -- A serial queue that cannot reach Fabric holds no session, and must not keep others from one.
 CREATE VIEW fabric_private.busy_queue AS
@@ -86,7 +86,7 @@ LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
  */
 CREATE VIEW fabric_private.scored_proposal AS
 SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_id,
-       fabric_private.serial_queue(r.engine, s.lakehouse_id, s.server_name, s.role_name),
+       fabric_private.serial_queue(r.queue_scope, r.table_id, s.lakehouse_id, s.server_name, s.role_name),
        e.cu_hours,
        (10 + coalesce(r.files_saved, 0) + coalesce(r.rows_purged, 0) / float8 '1e4'
            + coalesce(r.bytes_freed, 0) / float8 '1e8') / e.cu_hours
@@ -111,8 +111,8 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
             WHEN e.cu_hours > c.cu_hours_per_day THEN 'it would cost more than a day''s budget'
        END AS wait_reason,
        e.cu_hours > c.cu_hours_per_day AS is_unaffordable,
-       -- It would leave most of a cluster idle, and is not suspected of bringing one down.
-       r.engine = 'livy' AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
+       -- Batch only small rewrites.  A table whose job failed runs alone, in case it crashed the session.
+       r.can_batch AND r.action IN ('optimize', 'purge') AND w.file_count <= 100000
            AND e.cu_hours <= fabric_private.cu_hours('1 minute', c.session_cu)
            AND coalesce(t.failures, 0) = 0
            -- In a batch it takes longer, which a short gap between writes does not allow.
@@ -164,14 +164,14 @@ BEGIN
     -- This runs at every poll, and mostly nothing can start, so ranking would be wasted.
     IF NOT EXISTS (
         SELECT
-        FROM (SELECT DISTINCT policy_id, engine
+        FROM (SELECT DISTINCT policy_id, queue_scope
               FROM fabric_private.proposal JOIN fabric_private.watch USING (table_id)) r
         JOIN fabric_private.policy USING (policy_id)
         JOIN fabric_private.sweep_scope s USING (scope_id)
         JOIN fabric_private.lakehouse USING (lakehouse_id)
         JOIN fabric_private.capacity_state c USING (capacity_id)
         WHERE c.sessions < c.max_sessions AND fabric_private.pause_reason(s.server_name) IS NULL
-          AND fabric_private.serial_queue(r.engine, s.lakehouse_id, s.server_name, s.role_name)
+          AND fabric_private.serial_queue(r.queue_scope, NULL, s.lakehouse_id, s.server_name, s.role_name)
               NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken))
     THEN
         RETURN false;
@@ -210,11 +210,13 @@ BEGIN
         DELETE FROM fabric_private.proposal WHERE (table_id, kind) = (chosen.table_id, chosen.kind);
         INSERT INTO fabric_private.job (
             table_id, table_name, server_name, role_name, engine, action, options, conditional,
-            reason, time_limit, by_policy, estimated_cu_hours, batch)
+            reason, time_limit, by_policy, estimated_cu_hours, batch,
+            billing, queue_scope, asked_engine, fallback_reason)
         VALUES (
             chosen.table_id, chosen.table_name, chosen.server_name, chosen.role_name, chosen.engine,
             chosen.action, chosen.options, chosen.conditional, chosen.reason,
-            chosen.time_limit_ms * interval '1 ms', true, chosen.cu_hours, chosen.batch);
+            chosen.time_limit_ms * interval '1 ms', true, chosen.cu_hours, chosen.batch,
+            chosen.billing, chosen.queue_scope, chosen.asked_engine, chosen.fallback_reason);
     END LOOP;
     RETURN FOUND;
 END
@@ -230,7 +232,7 @@ SELECT j.job_id,
        END AS cancel_reason,
        fabric_private.milliseconds(p.quiet_for) AS quiet_ms,
        fabric_private.commit_within_ms(
-           j.engine, interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms
+           j.billing, interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms
 FROM fabric_private.job j
 JOIN fabric_private.lake_table t USING (table_id)
 LEFT JOIN fabric_private.lakehouse l USING (lakehouse_id)

@@ -1,8 +1,8 @@
 
 /*
- * A job's life.  A table runs one job at a time, in order, and so does a serial queue: a server
- * and a role, which is what one Spark session serves.  For the engine maintenance_job a
- * serial queue is a whole lakehouse, since Fabric skips a job there while another is running.
+ * A job's life.  A table runs one job at a time, in order, and so does a serial queue.  The
+ * job's queue_scope says which queue it is in: that of its server and role, which is what one
+ * Spark session serves; that of its lakehouse; or that of its table alone.
  *
  *   queued -> submitting -> running -> succeeded | failed | cancelled
  *     ^        |   ^  |       ^  |
@@ -61,6 +61,12 @@ CREATE TABLE fabric_private.job (
     finished_at timestamptz,
     next_step_at timestamptz NOT NULL DEFAULT clock_timestamp(),
 
+    -- Copied from the engine, whose name no query tests.  See jobs/engine.h.
+    billing text NOT NULL DEFAULT 'session' CHECK (billing IN ('session', 'job', 'none')),
+    queue_scope text NOT NULL DEFAULT 'role' CHECK (queue_scope IN ('role', 'lakehouse', 'table')),
+    asked_engine text,                       -- named by the call or the policy
+    fallback_reason text,                    -- why the engine that was tried first refused
+
     CHECK ((finished_at IS NOT NULL) = (state IN ('succeeded', 'failed', 'cancelled')))
 );
 
@@ -69,7 +75,7 @@ CREATE INDEX job_live ON fabric_private.job (table_id, job_id) WHERE finished_at
 CREATE INDEX job_of_session ON fabric_private.job (session_id);
 CREATE INDEX job_of_instance ON fabric_private.job (remote_id) WHERE item_id IS NOT NULL;
 CREATE INDEX job_of_batch ON fabric_private.job (batch) WHERE batch IS NOT NULL;
-CREATE INDEX job_billed_alone ON fabric_private.job (table_id) WHERE engine <> 'livy';
+CREATE INDEX job_billed_alone ON fabric_private.job (table_id) WHERE billing = 'job';
 CREATE UNIQUE INDEX job_one_at_a_time ON fabric_private.job (table_id)
     WHERE finished_at IS NULL AND state <> 'queued';
 

@@ -84,6 +84,13 @@ CREATE TABLE fabric_private.proposal (
     writer_wait text,                -- why a rewrite now could fail one of the table's writers
     recheck_at timestamptz,          -- when that answer expires, be it null or not
     writer_wait_since timestamptz,   -- it has had no chance to run since then
+
+    -- As in the table job.
+    billing text NOT NULL DEFAULT 'session',
+    queue_scope text NOT NULL DEFAULT 'role',
+    asked_engine text,
+    fallback_reason text,
+    can_batch boolean NOT NULL DEFAULT true,
     PRIMARY KEY (table_id, kind)
 );
 

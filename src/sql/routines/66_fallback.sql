@@ -1,0 +1,38 @@
+
+/*
+ * Gives a job to another engine, after its own has declined it without changing the table.
+ *
+ * The new engine spends Spark compute, which a policy may do only within its budget.  So a
+ * policy's job is cancelled instead, and its work becomes a proposal again.
+ */
+CREATE FUNCTION fabric_private.fall_back(job_id bigint, engine jsonb) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    SELECT fabric_private.withdraw_intent(job_id);
+
+    WITH cancelled AS (
+        UPDATE fabric_private.job j
+        SET state = 'cancelled', finished_at = clock_timestamp(), detail = NULL,
+            error = 'left to Spark, since ' || (fall_back.engine ->> 'fallback_reason')
+        WHERE j.job_id = fall_back.job_id AND j.finished_at IS NULL AND j.by_policy
+        RETURNING j.*
+    ), recheck AS (
+        SELECT c.*, CASE c.action WHEN 'vacuum' THEN 'vacuum' ELSE 'layout' END AS kind
+        FROM cancelled c
+    )
+    INSERT INTO fabric_private.proposal (
+        table_id, kind, action, options, conditional, reason, time_limit_ms, bytes_to_rewrite,
+        asked_engine, engine, billing, queue_scope, fallback_reason, can_batch)
+    SELECT c.table_id, c.kind, c.action, c.options, c.conditional, c.reason,
+           fabric_private.milliseconds(c.time_limit), 0,
+           c.asked_engine, e.engine, e.billing, e.queue_scope, e.fallback_reason, e.can_batch
+    FROM recheck c, jsonb_populate_record(NULL::fabric_private.proposal, fall_back.engine) e
+    ON CONFLICT DO NOTHING;
+
+    UPDATE fabric_private.job j
+    SET state = 'queued', started_at = NULL, detail = NULL, next_step_at = clock_timestamp(),
+        engine = e.engine, billing = e.billing, queue_scope = e.queue_scope,
+        fallback_reason = e.fallback_reason
+    FROM jsonb_populate_record(NULL::fabric_private.job, fall_back.engine) e
+    WHERE j.job_id = fall_back.job_id AND j.finished_at IS NULL;
+END;
