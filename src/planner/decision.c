@@ -1,6 +1,6 @@
 /*
  * decision.c
- *	  Gets the verdict on a table from the right judge, and then its remedy.
+ *	  Judges a table by its log or by the SQL endpoint, and then chooses a remedy.
  */
 #include "postgres.h"
 
@@ -16,7 +16,10 @@
 #include "table/eligibility.h"
 #include "table/spark.h"
 
-/* Merging files that a policy calls small pays, even two at a time. */
+/*
+ * A policy with a large small-file threshold may rewrite this many small files to save
+ * one.  Merging the files that it calls small then pays, even two at a time.
+ */
 #define SMALL_FILES_PER_FILE_SAVED 3
 
 struct PgfCheck
@@ -26,17 +29,17 @@ struct PgfCheck
 	PgfDeltaNames zorder_by;
 	bool asks_endpoint;
 	PgfHealthPrefetch *prefetch; /* or NULL */
-	bool needs_files;			 /* even if the log's figures look healthy */
-	PgfTableLog *log;			 /* if it has been opened here */
+	bool needs_files;			 /* keep the file list, to plan a remedy */
+	PgfTableLog *log;			 /* NULL until open_log() */
 
-	bool is_manual; /* else a policy's */
+	bool is_manual; /* false for a policy's check */
 
 	const char *location;
 	int64 sound_checkpoint;
 	PgfDamage damage;
 	PgfRewriteRisk risk; /* read along with the files */
 
-	/* Read ahead, so that a sweep need not open the log again, a table at a time. */
+	/* Read with the log, so that a sweep need not reopen each table's log in turn. */
 	bool knows_kind;
 	PgfTableKind kind;
 	bool is_catalog_managed;
@@ -80,7 +83,7 @@ pgf_check_asks_endpoint(const PgfCheck *check)
 	return check->asks_endpoint;
 }
 
-/* If this fails, never_maintain() tries again, and reports the error. */
+/* Reads the table's kind.  On failure, ineligible_reason() retries and reports why. */
 static void
 read_kind_ahead(PgfCheck *check, const PgfDeltaSnapshot *snapshot)
 {
@@ -96,13 +99,14 @@ pgf_check_read(PgfCheck *check, PgfDeltaSnapshot *snapshot, PgfReadError *error)
 {
 	PgfDiagnosis *diagnosis = &check->diagnosis;
 
-	/* First, so that it has given its memory back before the layout takes any. */
+	/* Look for damage first, so that its memory is freed before the layout is built. */
 	if (!pgf_delta_find_damage(snapshot, check->location, check->sound_checkpoint,
 							   &check->damage, error))
 		return false;
 
 	/*
-	 * A table with many files is seldom healthy, so one full scan beats a cheap first.
+	 * Collect the files at once.  A scan for totals alone would be cheaper, but a table
+	 * with many files is seldom healthy, and would then be scanned twice.
 	 */
 	if (!pgf_layout_scan(diagnosis->layout, snapshot, error))
 		return false;
@@ -147,6 +151,7 @@ read_log(void *check)
 	pgf_table_log_run(open_log(check), read_snapshot, check);
 }
 
+/* Starts a decision that requests nothing: "healthy", or "skipped" on an anomaly. */
 static PgfDecision
 undecided(const PgfCheck *check, PgfHealth health)
 {
@@ -167,7 +172,7 @@ describe_healthy(const PgfDeltaHealth *figures)
 	return psprintf("no anomaly in %s", pgf_counted(figures->file_count, "file"));
 }
 
-/* Turns a decision into the request, unless the table is not ours to maintain. */
+/* Makes the decision request the remedy, unless the table is never maintained. */
 static void
 act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 {
@@ -184,7 +189,7 @@ act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 	decision->rows_to_purge = remedy->plan.rewrite.input.deleted_rows;
 }
 
-/* Why a risk keeps this check from a rewrite, with the way out; or NULL. */
+/* Returns why the risk forbids a rewrite and how to allow one, or NULL. */
 static const char *
 rewrite_refusal(const PgfCheck *check, PgfRewriteRisk risk)
 {
@@ -196,7 +201,11 @@ rewrite_refusal(const PgfCheck *check, PgfRewriteRisk risk)
 	return psprintf("%s. %s", blocker->cause, blocker->hint);
 }
 
-/* Without the log, only figures that have not moved show that the endpoint lags. */
+/*
+ * Requests an OPTIMIZE, unless one has already succeeded for the same figures.  The SQL
+ * endpoint lags behind the table, and without the log, unchanged figures are the only
+ * sign of that.
+ */
 static void
 act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 {
@@ -231,7 +240,10 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 					 pgf_field(job, "job_id"), decision->request.reason);
 }
 
-/* The rule of Microsoft's tutorial: OPTIMIZE on any anomaly, if that is allowed. */
+/*
+ * Decides by the SQL endpoint alone, with the rule of Microsoft's tutorial: OPTIMIZE on
+ * any anomaly.  Rethrows the log's error if the endpoint cannot stand in for the log.
+ */
 static PgfDecision
 decide_without_log(const PgfCheck *check, ErrorData *log_error)
 {
@@ -239,9 +251,7 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 	PgfHealth health;
 	PgfDecision decision;
 
-	/*
-	 * The endpoint may remember a table that is gone, or that Spark can no longer read.
-	 */
+	/* The endpoint may still report a table that is dropped or corrupt. */
 	if (!check->asks_endpoint || !pgf_log_is_closed_to_us(log_error) ||
 		pgf_damage_blockers(&check->damage) != NIL ||
 		!pgf_ask_endpoint(table, check->prefetch, &health))
@@ -268,7 +278,7 @@ differ(int64 a, int64 b)
 	return a != b && a != PGF_UNKNOWN && b != PGF_UNKNOWN;
 }
 
-/* Its versions are not the log's, so only the figures can tell. */
+/* Does the endpoint lag? Its version numbers are not the log's, so compare figures. */
 static bool
 is_behind(const PgfDeltaHealth *endpoint, const PgfDeltaHealth *log)
 {
@@ -294,7 +304,10 @@ ask_endpoint(void *argument)
 											asked->check->prefetch, &asked->answer);
 }
 
-/* Replaces the log's verdict with the endpoint's, or returns why it does not. */
+/*
+ * Replaces the log's verdict with the endpoint's and returns NULL, or returns why the
+ * endpoint's verdict cannot be used.
+ */
 static const char *
 consult_endpoint(const PgfCheck *check, PgfHealth *health)
 {
@@ -313,6 +326,7 @@ consult_endpoint(const PgfCheck *check, PgfHealth *health)
 	return NULL;
 }
 
+/* Returns why the table is never maintained, or NULL. */
 static const char *
 never_maintain(PgfCheck *check)
 {
@@ -324,7 +338,7 @@ never_maintain(PgfCheck *check)
 	return reason ? reason : pgf_kind_reason(check->kind, check->is_catalog_managed);
 }
 
-/* Returns whether the table is damaged, which then is the decision. */
+/* If the table is damaged, makes that the decision and returns true. */
 static bool
 report_damage(const PgfCheck *check, PgfDecision *decision)
 {
@@ -337,6 +351,10 @@ report_damage(const PgfCheck *check, PgfDecision *decision)
 	return true;
 }
 
+/*
+ * Completes the decision for a table with an anomaly.  If only the endpoint saw the
+ * anomaly, the file list was discarded, and the log is read again.
+ */
 static void
 find_remedy(PgfCheck *check, PgfDecision *decision)
 {

@@ -2,8 +2,8 @@
  * remedy.c
  *	  Chooses among OPTIMIZE, REORG, a checkpoint and advice.
  *
- * A verdict names only the worst anomaly, which may be one that nothing cures.  So each
- * that applies gets its turn, and the first with a remedy wins.
+ * A verdict names only the worst anomaly, and that one may have no cure.  So every
+ * anomaly that applies is tried in turn, and the first remedy found is chosen.
  */
 #include "postgres.h"
 
@@ -11,13 +11,17 @@
 #include "pg/text.h"
 #include "planner/remedy.h"
 
-/* Spark's own interval.  The endpoint counts versions its own way. */
+/*
+ * Spark's own checkpoint interval.  The SQL endpoint counts versions differently, and
+ * may ask for a checkpoint sooner than one is useful.
+ */
 #define FEWEST_COMMITS_TO_CHECKPOINT 10
 
+/* Does the anomaly apply, by either the verdict or the log's figures? */
 static bool
 suffers(const PgfDiagnosis *diagnosis, PgfAnomaly anomaly)
 {
-	/* A code that we do not know is treated as the tutorial would. */
+	/* An unknown code calls for OPTIMIZE, as in Microsoft's tutorial. */
 	int verdict = diagnosis->verdict > PGF_ANOMALY_CHECKPOINT ? PGF_ANOMALY_SMALL_FILES
 															  : diagnosis->verdict;
 
@@ -124,6 +128,7 @@ pgf_small_files_advice(const PgfDiagnosis *diagnosis, const PgfRewritePlan *plan
 	return psprintf("%s; no two files of a partition can be merged", effect);
 }
 
+/* Builds a remedy that rewrites the partitions in which this mode is worth its cost. */
 static PgfRemedy
 rewriting(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options,
 		  PgfRewriteMode mode)
@@ -145,7 +150,10 @@ advice(const char *reason)
 	return (PgfRemedy){.reason = reason};
 }
 
-/* Is what would be left well under the threshold, so that the cure lasts a while? */
+/*
+ * Would the plan purge most deleted rows, and leave at most half the threshold's share?
+ * With more left, the anomaly would soon return.
+ */
 static bool
 cures_deleted_rows(const PgfDiagnosis *diagnosis, const PgfRewritePlan *plan)
 {
@@ -169,7 +177,11 @@ pgf_deleted_rows_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *o
 	best = rewriting(diagnosis, &purging, PGF_REWRITE_PURGE);
 	optimize = rewriting(diagnosis, &purging, PGF_REWRITE_OPTIMIZE);
 
-	/* Compacting without the Z-order that was asked for would undo it. */
+	/*
+	 * Prefer OPTIMIZE if it cures the anomaly and REORG either does not or costs as
+	 * much.  If OPTIMIZE is no cure, prefer it only if it purges more rows.  Never
+	 * choose it for a Z-ordered table, since plain compaction would undo the order.
+	 */
 	if (options->zorder_by == NIL &&
 		(cures_deleted_rows(diagnosis, &optimize.plan)
 			 ? !cures_deleted_rows(diagnosis, &best.plan) ||
@@ -193,6 +205,7 @@ pgf_deleted_rows_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *o
 	return best;
 }
 
+/* Chooses OPTIMIZE if it would save enough files, and otherwise explains why not. */
 static PgfRemedy
 small_files_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {
@@ -213,7 +226,10 @@ small_files_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *option
 	return advice(pgf_small_files_advice(diagnosis, &plain));
 }
 
-/* Spark collects statistics for the files that it writes. */
+/*
+ * Chooses OPTIMIZE if it would rewrite every file that lacks statistics, since Spark
+ * collects statistics for the files that it writes.
+ */
 static PgfRemedy
 statistics_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {
@@ -255,7 +271,7 @@ checkpoint_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 		.reason = problem};
 }
 
-/* A Z-order rewrites every file, and so cures all that a rewrite can. */
+/* A Z-order rewrites every file, so it cures any anomaly that a rewrite can cure. */
 static PgfRemedy
 zorder_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {

@@ -1,8 +1,12 @@
 /*
  * remedy.h
- *	  The cheapest command that cures a table's anomalies, or why there is none.
+ *	  Choosing the cheapest command that cures a table's anomalies.
  *
- * Nothing here reads storage.  Results are palloc'd, and everything can throw.
+ * Fill in a PgfDiagnosis from a scanned layout, and call pgf_choose_remedy().  The
+ * remedy has an action to queue, or else only advice.  The other functions let findings
+ * use the same rules and wording.
+ *
+ * Nothing here reads storage.  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_REMEDY_H
 #define PGF_REMEDY_H
@@ -17,7 +21,7 @@ typedef struct PgfDiagnosis
 	const PgfTable *table;
 	const PgfThresholds *thresholds;
 	PgfDeltaHealth figures; /* the log's */
-	int verdict;			/* the worst anomaly, perhaps the endpoint's word for it */
+	int verdict;			/* the worst anomaly, by the log or endpoint */
 	PgfLayout *layout;		/* scanned */
 	const char *no_rewrite; /* why no file may be rewritten, or NULL */
 } PgfDiagnosis;
@@ -33,7 +37,9 @@ typedef struct PgfRemedy
 extern PgfRemedy pgf_choose_remedy(const PgfDiagnosis *diagnosis,
 								   const PgfRemedyOptions *options);
 
-/* The best way to be rid of deleted rows.  Its action is NULL if there is none. */
+/*
+ * Chooses OPTIMIZE or REORG to purge deleted rows.  The action is NULL if neither can.
+ */
 extern PgfRemedy pgf_deleted_rows_remedy(const PgfDiagnosis *diagnosis,
 										 const PgfRemedyOptions *options);
 
@@ -49,7 +55,7 @@ extern const char *pgf_describe_compaction(const PgfDiagnosis *diagnosis,
 extern const char *pgf_describe_deleted_rows(const PgfFileTotals *totals);
 extern const char *pgf_describe_partitioning(const PgfLayout *layout);
 
-/* Why small files are best left as they are, given the plain OPTIMIZE of them. */
+/* Explains why small files are left alone.  "plan" is that of a plain OPTIMIZE. */
 extern const char *pgf_small_files_advice(const PgfDiagnosis *diagnosis,
 										  const PgfRewritePlan *plan);
 

@@ -84,7 +84,7 @@ pgf_plan(const PgfTable *table, const PgfLayout *layout,
 double
 pgf_net_cost(const PgfRewrite *rewrite, const PgfRemedyOptions *options)
 {
-	/* Giving a file statistics is as good as saving one. */
+	/* A file that gains statistics counts as much as a file saved. */
 	int64 files = pgf_files_saved(rewrite) + rewrite->input.without_statistics;
 
 	return (double) rewrite->input.bytes -
@@ -97,11 +97,15 @@ deleted_share(const PgfFileTotals *totals)
 	return (double) totals->deleted_rows / (double) Max(totals->rows, 1);
 }
 
+/* Is "part", the predicted rewrite of one partition, worth its cost? */
 static bool
 pays(const PgfRewritePlan *plan, const PgfFileGroup *partition, const PgfRewrite *part,
 	 const PgfRemedyOptions *options)
 {
-	/* Under a policy's low threshold, what is left must still be less than before. */
+	/*
+	 * A policy's threshold may be below Spark's.  Take every partition above half the
+	 * present share of deleted rows, so that the share still falls.
+	 */
 	double least_share =
 		Min(PGF_OPTIMIZE_DELETED_SHARE, deleted_share(&plan->scope) / 2);
 

@@ -1,8 +1,11 @@
 /*
  * rewrite_plan.h
- *	  One OPTIMIZE or REORG: which partitions it covers, and what it would do to them.
+ *	  Planning one OPTIMIZE or REORG: which partitions it covers, and its effect.
  *
- * Results are palloc'd.  Everything can throw, and needs no transaction.
+ * Read the table's files with pgf_read_layout().  Then call pgf_plan() for the command
+ * as requested, or pgf_thrifty_plan() to leave out partitions that gain too little.
+ *
+ * Results are palloc'd.  Every function can throw, and none needs a transaction.
  */
 #ifndef PGF_REWRITE_PLAN_H
 #define PGF_REWRITE_PLAN_H
@@ -11,7 +14,9 @@
 #include "planner/remedy_options.h"
 #include "table/table_log.h"
 
-/* What a thrifty plan would rewrite to save one file, unless its options say more. */
+/*
+ * The bytes worth rewriting to save one file.  The option bytes_per_file can raise it.
+ */
 #define PGF_BYTES_PER_FILE (INT64CONST(64) << 20)
 
 /* Saving this many files is worth a Spark session, however large the table. */
@@ -28,25 +33,28 @@ typedef struct PgfRewritePlan
 /* An empty layout that is freed with the current memory context. */
 extern PgfLayout *pgf_new_layout(void);
 
-/* Scans the latest snapshot, and finds what is Z-ordered by these columns, if any. */
+/* Scans the latest snapshot, and marks partitions already Z-ordered by "zorder_by". */
 extern PgfLayout *pgf_read_layout(PgfTableLog *log, PgfDeltaNames zorder_by);
 
 /* The kind of OPTIMIZE that the options ask for. */
 extern PgfRewriteMode pgf_optimize_mode(const PgfRemedyOptions *options);
 
-/* The command as asked for. */
+/* Predicts the command's effect on every partition that the options cover. */
 extern PgfRewritePlan pgf_plan(const PgfTable *table, const PgfLayout *layout,
 							   const PgfRemedyOptions *options, PgfRewriteMode mode);
 
-/* The same, without the partitions in which it would gain too little for its cost. */
+/*
+ * Like pgf_plan(), but leaves out the partitions that gain too little for their cost,
+ * provided that a filter can list the others.
+ */
 extern PgfRewritePlan pgf_thrifty_plan(const PgfTable *table, const PgfLayout *layout,
 									   const PgfRemedyOptions *options,
 									   PgfRewriteMode mode);
 
-/* The bytes that a rewrite costs, less what the files that it saves are worth. */
+/* Returns the bytes rewritten, minus the worth in bytes of the files saved. */
 extern double pgf_net_cost(const PgfRewrite *rewrite, const PgfRemedyOptions *options);
 
-/* Does it save enough files to be worth a Spark session? */
+/* Does the plan save enough files to be worth a Spark session? */
 extern bool pgf_plan_compacts(const PgfRewritePlan *plan);
 
 #endif

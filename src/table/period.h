@@ -1,8 +1,9 @@
 /*
  * period.h
- *	  A table's retention periods, for code that sees PostgreSQL.
+ *	  Reading a table's retention periods, and formatting them.
  *
- * Results are palloc'd.  Everything can throw, and needs no transaction.
+ * These wrap delta/snapshot/retention.h, and throw if a table property is invalid.
+ * Results are palloc'd, and no transaction is needed.
  */
 #ifndef PGF_PERIOD_H
 #define PGF_PERIOD_H
@@ -10,11 +11,11 @@
 #include "base/json.h"
 #include "table/table_log.h"
 
-/* The table's periods, in milliseconds. */
+/* How long removed data files, and old commits, are kept, in milliseconds. */
 extern int64 pgf_file_retention(PgfTableLog *log);
 extern int64 pgf_log_retention(PgfTableLog *log);
 
-/* "7 days", "36 hours", "90 seconds": as a message says it, and as Spark reads it. */
+/* Formats a period as "7 days" or "36 hours", for messages and for Spark alike. */
 extern char *pgf_format_period(int64 milliseconds);
 
 /* The period in milliseconds that a job's options set a property to, or -1. */

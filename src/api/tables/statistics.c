@@ -76,6 +76,7 @@ format_timestamp(PgfWideInteger micros, bool in_utc)
 	return pstrdup(text);
 }
 
+/* Returns NULL unless the database's encoding can hold the string unchanged. */
 static const char *
 format_string(PgfSlice utf8)
 {
@@ -164,6 +165,7 @@ compare_to_record(const void *name, const void *cell)
 	return strcmp(name, pgf_field(lfirst((const ListCell *) cell), "physical_name"));
 }
 
+/* Puts the figures of the last ANALYZE.  "analysis" is sorted by physical name. */
 static void
 put_analysis(PgfRows *rows, const List *analysis, const PgfDeltaColumn *column)
 {

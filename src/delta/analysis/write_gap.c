@@ -2,21 +2,21 @@
  * write_gap.c
  *	  Forecasts each writer's next write from the intervals between its past ones.
  *
- * A writer is expected back after any interval that it has recently kept.  That needs
- * no model of its schedule, and so also covers loads of several commits, and two
+ * A writer is expected again after any interval that it has recently shown.  That needs
+ * no model of its schedule, so it also covers loads of several commits, and two
  * schedules that the log cannot tell apart.
  */
 #include "delta/analysis/write_gap.h"
 
 #define MINUTE_MS INT64_C(60000)
 
-/* Fewer appends may be a load, on which an UPDATE is about to follow. */
+/* Fewer appends than this may be a batch load, which an UPDATE is about to follow. */
 #define MIN_STREAM_APPENDS 5
 
 /* A stream has gone on for so many times its longest pause. */
 #define MIN_STREAM_PAUSES 3
 
-/* So many intervals within a fifth of one another make a period. */
+/* A period is at least three intervals that are within a fifth of one another. */
 #define MIN_PERIODS 3
 #define PERIOD_SPREAD 5
 
@@ -47,7 +47,7 @@ greatest(int64_t a, int64_t b)
 	return a > b ? a : b;
 }
 
-/* The time to be quiet, and then as much again in which to start Spark and compact. */
+/* The quiet time, plus as long again, or five minutes, to start Spark and compact. */
 int64_t
 pgf_long_pause(int64_t quiet_ms)
 {
@@ -62,8 +62,8 @@ interval_before(const PgfWriter *writer, int write)
 }
 
 /*
- * The longest interval that is typical, or 0.  Much shorter ones do not count against
- * it, since they lie between the commits of one run.
+ * Returns the longest typical interval between writes, or 0.  Much shorter intervals do
+ * not count against a candidate, since they lie between the commits of one run.
  */
 static int64_t
 find_period(const PgfWriter *writer)
@@ -96,7 +96,9 @@ find_period(const PgfWriter *writer)
 	return period_ms;
 }
 
-/* A write that does not say how long it took is given as long as a table must be quiet.
+/*
+ * Finds a writer's period and longest write.  A write of unknown duration is assumed to
+ * take quiet_ms, or half the period if that is less.
  */
 static Rhythm
 find_rhythm(const PgfWriter *writer, int64_t quiet_ms)
@@ -121,8 +123,7 @@ jitter(int64_t interval_ms)
 	return least(greatest(interval_ms / JITTER_FRACTION, MIN_JITTER_MS), MAX_JITTER_MS);
 }
 
-/* How much of an interval is left for starting the job, before the write that ends it.
- */
+/* Returns how late in an interval the job can start, and end before the next write. */
 static int64_t
 room_in(int64_t interval_ms, const Rhythm *rhythm, PgfGapRequest request)
 {
@@ -146,7 +147,7 @@ expect_write(PgfGap *gap, const Rhythm *rhythm, int64_t interval_ms,
 	int64_t closes_ms = last_ms + room_in(interval_ms, rhythm, request);
 	int64_t due_ms = last_ms + interval_ms + jitter(interval_ms);
 
-	/* One that is late may well be slow, and still running. */
+	/* A late write may be slow and still running, so keep waiting for a while. */
 	int64_t given_up_ms =
 		due_ms + least(interval_ms, request.quiet_ms + 2 * rhythm->duration_ms);
 
@@ -186,8 +187,9 @@ allow_for_writer(PgfGap *gap, const PgfWriter *writer, int64_t quiet_needed_ms,
 						  (rhythm.period_ms > 0 ? request.quiet_ms : quiet_needed_ms);
 	int64_t room_ms = room_in(rhythm.period_ms, &rhythm, request);
 
-	/* Waiting for quiet would use up the gaps of a writer that has long kept its
-	 * period. */
+	/*
+	 * If a long-running periodic writer leaves only short gaps, do not wait for quiet.
+	 */
 	bool is_frequent = rhythm.period_ms > 0 &&
 					   room_ms < pgf_long_pause(request.quiet_ms) &&
 					   writer->first_ms <= request.now_ms - request.quiet_ms;
@@ -215,8 +217,8 @@ has_stopped(int64_t silence_ms, int64_t usual_pause_ms)
 }
 
 /*
- * Appends that have stopped were a load after all, and whatever follows it may be
- * running.  So were those before a pause that is much longer than any other.
+ * Are the appends a stream that is still running? Appends that have stopped were a
+ * batch load, and the step that follows the load may be running now.
  */
 static bool
 is_stream(const PgfAppends *appends, PgfGapRequest request)
@@ -234,9 +236,9 @@ is_stream(const PgfAppends *appends, PgfGapRequest request)
 }
 
 /*
- * A writer with no period may have begun straight after any commit.  If its writes take
- * longer than a table must be quiet, that much silence proves nothing.  But a table
- * that is never left alone for longer cannot wait for more.
+ * Returns how long the table must be quiet.  A writer with no period may have begun
+ * right after any commit, so if its writes take longer than quiet_ms, add their
+ * duration.
  */
 static int64_t
 quiet_needed(const PgfWriters *writers, int64_t quiet_ms)

@@ -10,7 +10,7 @@
 #include "delta/log/operation.h"
 #include "delta/snapshot/retention.h"
 
-/* Each commit is a request to storage.  A few are read whatever their size. */
+/* Reading a commit costs a request.  MIN_COMMITS are read even beyond MAX_BYTES. */
 #define MAX_COMMITS 256
 #define MIN_COMMITS 8
 #define MAX_BYTES (INT64_C(64) * 1024 * 1024)
@@ -66,7 +66,9 @@ declared_kind(const PgfDeltaCommitInfo *info, const PgfOperation *operation)
 																	: COMMIT_APPEND;
 }
 
-/* Many writers set no isBlindAppend, and some write no commitInfo at all. */
+/*
+ * Judges by the file actions first, as many writers omit isBlindAppend or commitInfo.
+ */
 static CommitKind
 kind_of(const Commit *commit)
 {
@@ -223,9 +225,8 @@ count_write(PgfWriters *writers, const Commit *commit)
 }
 
 /*
- * A fast stream fills the commits that are read within minutes.  How long it has been
- * running shows in the times of the older ones, which the listing has.  Twice a long
- * pause is enough to show whether its own pauses recur.
+ * Extends the series of appends back over unread commits, using their times from the
+ * listing.  The commits that we read cover only minutes of a fast stream.
  */
 static bool
 extend_appends(PgfDeltaLog *log, size_t unread, int64_t long_pause_ms,

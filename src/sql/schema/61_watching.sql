@@ -1,4 +1,7 @@
 
+-- The tables under a policy: their last check, their history, and the work proposed for
+-- them.
+
 -- A table that a policy has matched, and what its last check found.
 CREATE TABLE fabric_private.watch (
     table_id bigint PRIMARY KEY,
