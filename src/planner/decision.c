@@ -153,7 +153,7 @@ read_log(void *check)
 
 /* Starts a decision that requests nothing: "healthy", or "skipped" on an anomaly. */
 static PgfDecision
-undecided(const PgfCheck *check, PgfHealth health)
+initial_decision(const PgfCheck *check, PgfHealth health)
 {
 	return (PgfDecision){
 		.kind = health.anomaly_type == PGF_ANOMALY_NONE ? PGF_DECISION_HEALTHY
@@ -174,7 +174,7 @@ describe_healthy(const PgfDeltaHealth *figures)
 
 /* Makes the decision request the remedy, unless the table is never maintained. */
 static void
-act(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
+request_remedy(PgfDecision *decision, const char *never, const PgfRemedy *remedy)
 {
 	if (never != NULL)
 	{
@@ -233,7 +233,7 @@ act_once_on_figures(const PgfCheck *check, PgfDecision *decision)
 		" AND options ->> 'endpoint_saw' = $2 ORDER BY job_id DESC LIMIT 1",
 		pgf_count_argument(pgf_table_id(table)), remedy.options.endpoint_saw);
 	if (job == NULL)
-		act(decision, never, &remedy);
+		request_remedy(decision, never, &remedy);
 	else
 		decision->request.reason =
 			psprintf("the figures are those from before job %s: %s",
@@ -258,7 +258,7 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 		ReThrowError(log_error);
 	pgf_options_check(table, NULL, &check->options);
 
-	decision = undecided(check, health);
+	decision = initial_decision(check, health);
 	decision.request.reason =
 		psprintf("%s; the SQL endpoint decides alone, since the log cannot be read: %s",
 				 decision.kind == PGF_DECISION_HEALTHY
@@ -288,17 +288,17 @@ is_behind(const PgfDeltaHealth *endpoint, const PgfDeltaHealth *log)
 		   differ(endpoint->deleted_row_count, log->deleted_row_count);
 }
 
-typedef struct Consultation
+typedef struct EndpointCall
 {
 	const PgfCheck *check;
 	bool has_procedure;
 	PgfHealth answer;
-} Consultation;
+} EndpointCall;
 
 static void
 ask_endpoint(void *argument)
 {
-	Consultation *asked = argument;
+	EndpointCall *asked = argument;
 
 	asked->has_procedure = pgf_ask_endpoint(asked->check->diagnosis.table,
 											asked->check->prefetch, &asked->answer);
@@ -311,7 +311,7 @@ ask_endpoint(void *argument)
 static const char *
 consult_endpoint(const PgfCheck *check, PgfHealth *health)
 {
-	Consultation asked = {check};
+	EndpointCall asked = {check};
 	ErrorData *error = pgf_try(ask_endpoint, &asked);
 
 	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
@@ -328,7 +328,7 @@ consult_endpoint(const PgfCheck *check, PgfHealth *health)
 
 /* Returns why the table is never maintained, or NULL. */
 static const char *
-never_maintain(PgfCheck *check)
+ineligible_reason(PgfCheck *check)
 {
 	const char *reason;
 
@@ -384,7 +384,7 @@ find_remedy(PgfCheck *check, PgfDecision *decision)
 	remedy = pgf_choose_remedy(diagnosis, &check->options);
 	decision->request.reason = remedy.reason;
 	if (remedy.action != NULL)
-		act(decision, never_maintain(check), &remedy);
+		request_remedy(decision, ineligible_reason(check), &remedy);
 	if (decision->kind == PGF_DECISION_ACT &&
 		remedy.action != pgf_action_of(PGF_JOB_CHECKPOINT) && risk == PGF_RISK_DATAFLOW)
 		pgf_warn_of_dataflow(diagnosis->table);
@@ -396,7 +396,7 @@ decide_with_log(PgfCheck *check)
 	const PgfDiagnosis *diagnosis = &check->diagnosis;
 	PgfHealth health = pgf_judge(&diagnosis->figures, diagnosis->thresholds);
 	const char *remark = NULL;
-	PgfDecision decision = undecided(check, health);
+	PgfDecision decision = initial_decision(check, health);
 
 	pgf_options_check(diagnosis->table, diagnosis->layout, &check->options);
 	if (report_damage(check, &decision))
@@ -404,7 +404,7 @@ decide_with_log(PgfCheck *check)
 	if (check->asks_endpoint)
 		remark = consult_endpoint(check, &health);
 
-	decision = undecided(check, health);
+	decision = initial_decision(check, health);
 	if (decision.kind == PGF_DECISION_HEALTHY)
 		decision.request.reason = describe_healthy(&health.figures);
 	else

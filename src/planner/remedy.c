@@ -19,7 +19,7 @@
 
 /* Does the anomaly apply, by either the verdict or the log's figures? */
 static bool
-suffers(const PgfDiagnosis *diagnosis, PgfAnomaly anomaly)
+has_anomaly(const PgfDiagnosis *diagnosis, PgfAnomaly anomaly)
 {
 	/* An unknown code calls for OPTIMIZE, as in Microsoft's tutorial. */
 	int verdict = diagnosis->verdict > PGF_ANOMALY_CHECKPOINT ? PGF_ANOMALY_SMALL_FILES
@@ -130,8 +130,8 @@ pgf_small_files_advice(const PgfDiagnosis *diagnosis, const PgfRewritePlan *plan
 
 /* Builds a remedy that rewrites the partitions in which this mode is worth its cost. */
 static PgfRemedy
-rewriting(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options,
-		  PgfRewriteMode mode)
+rewrite_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options,
+			   PgfRewriteMode mode)
 {
 	PgfRemedy remedy = {
 		.action =
@@ -174,8 +174,8 @@ pgf_deleted_rows_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *o
 	int64 purged;
 
 	purging.rows_purged = diagnosis->figures.deleted_row_count;
-	best = rewriting(diagnosis, &purging, PGF_REWRITE_PURGE);
-	optimize = rewriting(diagnosis, &purging, PGF_REWRITE_OPTIMIZE);
+	best = rewrite_remedy(diagnosis, &purging, PGF_REWRITE_PURGE);
+	optimize = rewrite_remedy(diagnosis, &purging, PGF_REWRITE_OPTIMIZE);
 
 	/*
 	 * Prefer OPTIMIZE if it cures the anomaly and REORG either does not or costs as
@@ -209,7 +209,7 @@ pgf_deleted_rows_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *o
 static PgfRemedy
 small_files_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {
-	PgfRemedy remedy = rewriting(diagnosis, options, PGF_REWRITE_OPTIMIZE);
+	PgfRemedy remedy = rewrite_remedy(diagnosis, options, PGF_REWRITE_OPTIMIZE);
 	PgfRewritePlan plain;
 
 	if (options->zorder_by != NIL)
@@ -233,7 +233,7 @@ small_files_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *option
 static PgfRemedy
 statistics_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {
-	PgfRemedy remedy = rewriting(diagnosis, options, PGF_REWRITE_OPTIMIZE);
+	PgfRemedy remedy = rewrite_remedy(diagnosis, options, PGF_REWRITE_OPTIMIZE);
 	int64 lacking = remedy.plan.scope.without_statistics;
 	const char *problem =
 		psprintf("%s without statistics", pgf_counted(lacking, "file"));
@@ -275,7 +275,7 @@ checkpoint_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 static PgfRemedy
 zorder_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options)
 {
-	PgfRemedy remedy = rewriting(diagnosis, options, PGF_REWRITE_ZORDER);
+	PgfRemedy remedy = rewrite_remedy(diagnosis, options, PGF_REWRITE_ZORDER);
 
 	if (remedy.plan.rewrite.input.files == 0)
 		return advice(NULL);
@@ -303,7 +303,7 @@ pgf_choose_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options
 	{
 		PgfRemedy remedy = {0};
 
-		if (!suffers(diagnosis, remedies[i].anomaly))
+		if (!has_anomaly(diagnosis, remedies[i].anomaly))
 			continue;
 		if (options->zorder_by != NIL && remedies[i].anomaly != PGF_ANOMALY_CHECKPOINT)
 			remedy = zorder_remedy(diagnosis, options);

@@ -99,8 +99,8 @@ deleted_share(const PgfFileTotals *totals)
 
 /* Is "part", the predicted rewrite of one partition, worth its cost? */
 static bool
-pays(const PgfRewritePlan *plan, const PgfFileGroup *partition, const PgfRewrite *part,
-	 const PgfRemedyOptions *options)
+is_worth_rewriting(const PgfRewritePlan *plan, const PgfFileGroup *partition,
+				   const PgfRewrite *part, const PgfRemedyOptions *options)
 {
 	/*
 	 * A policy's threshold may be below Spark's.  Take every partition above half the
@@ -133,7 +133,7 @@ pgf_thrifty_plan(const PgfTable *table, const PgfLayout *layout,
 		PgfRewrite part = pgf_predict(layout, i, mode, sizes);
 
 		if (part.input.files == 0 || !pgf_filter_passes(plan.filter, i) ||
-			!pays(&plan, &layout->partitions[i], &part, options))
+			!is_worth_rewriting(&plan, &layout->partitions[i], &part, options))
 			continue;
 		add_rewrite(&rewrite, &part);
 		chosen = lappend_int(chosen, (int) i);
