@@ -19,15 +19,6 @@ LEFT JOIN fabric_private.session s USING (session_id)
 WHERE j.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.jobs IS 'maintenance jobs, live and finished';
-COMMENT ON COLUMN fabric.jobs.state IS
-    'queued, submitting, running, cancelling, succeeded, failed, cancelled or unknown';
-COMMENT ON COLUMN fabric.jobs.outcome IS
-    'what the Delta log shows of a job that succeeded: improved, no_effect or unverified';
-COMMENT ON COLUMN fabric.jobs.reason IS 'why the job was queued';
-COMMENT ON COLUMN fabric.jobs.detail IS 'what the job is doing, or what it did';
-COMMENT ON COLUMN fabric.jobs.error IS 'why the job failed, or what is holding it up';
-COMMENT ON COLUMN fabric.jobs.pool_fallback IS
-    'why Fabric started a new cluster for the job''s session, instead of using a starter pool';
 
 CREATE PROCEDURE fabric.wait(job_id bigint, timeout interval DEFAULT NULL)
     LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_wait';
