@@ -1,4 +1,4 @@
-"""The docs: their links, their coverage of the interface, and their SQL examples."""
+"""The docs: their links and paths, their coverage of the interface, and their SQL examples."""
 
 import os
 import re
@@ -12,16 +12,23 @@ from support.cluster import REPOSITORY
 from support.engines import import_notebooks
 
 README = REPOSITORY / "README.md"
-MANUAL = sorted((REPOSITORY / "docs").glob("*.md"))
+MANUAL = sorted((REPOSITORY / "docs").rglob("*.md"))
 PAGES = [README, *MANUAL]
+REFERENCE = REPOSITORY / "docs/reference"
 
 FENCED = re.compile(r"^```.*?^```$", re.M | re.S)
 EXAMPLE = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```sql\n(.*?)^```$", re.M | re.S)
 END_OF_STATEMENT = re.compile(r"; *(?:--.*)?$", re.M)
+PATH = re.compile(r"(?<![\w/.-])(?:src|test|tools|bench|sql|expected|notebooks|\.ci)/[\w./-]*\b")
+SOURCE_FILE = re.compile(r"`([\w/]+\.(?:c|h|py))`")
+
+
+def path_of(page):
+    return str(page.relative_to(REPOSITORY))
 
 
 def each_page(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
+    return pytest.mark.parametrize("page", pages, ids=path_of)
 
 
 def prose(page):
@@ -41,15 +48,20 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def undocumented(names):
-    code = " ".join(
-        span for page in MANUAL for span in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.S)
-    )
+def undocumented(names, pages="*.md"):
+    """The names that those pages of the reference do not have as code."""
+    # The benchmarks call every function, which says nothing about it.
+    texts = [prose(page) for page in REFERENCE.glob(pages) if page.name != "speed.md"]
+    code = " ".join(span for text in texts for span in re.findall(r"`[^`]+`", text))
     assert names
     return {name for name in names if not re.search(rf"\b{re.escape(name)}\b", code)}
 
 
-@each_page(PAGES)
+def column(db, query):
+    return [value for (value,) in db.execute(query)]
+
+
+@each_page([*PAGES, REPOSITORY / "CHANGELOG.md"])
 def test_links_resolve(page):
     broken = [
         f"{file.name}#{anchor}"
@@ -59,34 +71,75 @@ def test_links_resolve(page):
     assert broken == []
 
 
+@each_page(PAGES)
+def test_named_files_exist(page):
+    text = page.read_text()
+    assert [path for path in PATH.findall(text) if not (REPOSITORY / path).exists()] == []
+
+    # A page may name a file without the folders that it has just spoken of.
+    for name in SOURCE_FILE.findall(text):
+        if not PATH.match(name):
+            assert [*REPOSITORY.glob(f"src/**/{name}"), *REPOSITORY.glob(f"test/**/{name}")], name
+
+
 def test_readme_lists_every_page():
     table = README.read_text().partition("## Documentation")[2]
-    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in table] == []
+    assert [path for path in map(path_of, MANUAL) if f"({path})" not in table] == []
 
 
-def test_every_function_argument_view_and_setting_is_documented(db):
+PUBLIC_ROUTINES = """
+    pg_proc p WHERE pronamespace = 'fabric'::regnamespace AND NOT EXISTS (
+        SELECT FROM pg_foreign_data_wrapper WHERE p.oid IN (fdwhandler, fdwvalidator))"""
+VIEW_COLUMNS = """
+    pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE relnamespace = 'fabric'::regnamespace"""
+
+
+@pytest.mark.parametrize(
+    ("pages", "query"),
+    [
+        ("functions.md", f"SELECT proname FROM {PUBLIC_ROUTINES}"),
+        ("*.md", f"SELECT unnest(proargnames) FROM {PUBLIC_ROUTINES}"),
+        ("views.md", f"SELECT unnest(ARRAY[relname, attname]) FROM {VIEW_COLUMNS}"),
+        ("options.md", "SELECT name FROM pg_settings WHERE name LIKE 'fabric.%'"),
+        ("roles.md", "SELECT unnest('{fabric_reader,fabric_maintainer,fabric_admin}'::regrole[])"),
+    ],
+    ids=["functions", "arguments_and_results", "views_and_columns", "settings", "roles"],
+)
+def test_every_name_is_in_the_reference(db, pages, query):
     db.execute("LOAD 'pg_fabric'")
-    query = """
-        WITH routine AS (
-            SELECT * FROM pg_proc p
-            WHERE pronamespace = 'fabric'::regnamespace
-              AND NOT EXISTS (SELECT FROM pg_foreign_data_wrapper
-                              WHERE p.oid IN (fdwhandler, fdwvalidator)))
-        SELECT proname::text FROM routine
-        UNION SELECT unnest(proargnames[:pronargs]) FROM routine
-        UNION SELECT viewname FROM pg_views WHERE schemaname = 'fabric'
-        UNION SELECT name FROM pg_settings WHERE name LIKE 'fabric.%'"""
-    assert undocumented([name for (name,) in db.execute(query)]) == set()
+    assert undocumented(column(db, query), pages) == set()
+
+
+def test_every_alert_is_in_the_reference(db):
+    [comment] = column(
+        db,
+        f"""SELECT col_description(attrelid, attnum) FROM {VIEW_COLUMNS}
+            AND (relname, attname) = ('alerts', 'kind')""",
+    )
+    assert undocumented(re.split(", | or ", comment), "alerts.md") == set()
+
+
+@pytest.mark.parametrize(
+    ("files", "kind"),
+    [
+        ("findings/*.c", r'(?:pgf_add_finding|add_curable)\(\s*findings,\s*"(\w+)"'),
+        ("planner/damage.c", r'\{\s*"(\w+)",'),
+    ],
+    ids=["findings", "damage"],
+)
+def test_every_finding_is_in_the_reference(files, kind):
+    source = "".join(file.read_text() for file in (REPOSITORY / "src").glob(files))
+    assert undocumented(re.findall(kind, source), "findings.md") == set()
 
 
 @pytest.mark.parametrize(
     "catalog", ["pg_foreign_server", "pg_user_mapping", "pg_foreign_table", "pg_attribute"]
 )
-def test_every_option_is_documented(db, catalog):
+def test_every_option_is_in_the_reference(db, catalog):
     with pytest.raises(psycopg.errors.FdwInvalidOptionName) as caught:
         db.execute("SELECT fabric.fdw_validator('{unknown=1}', %s::regclass)", [catalog])
     valid = caught.value.diag.message_hint.partition(":")[2]
-    assert undocumented(re.findall(r"\w+", valid)) == set()
+    assert undocumented(re.findall(r"\w+", valid), "options.md") == set()
 
 
 @pytest.fixture

@@ -123,7 +123,7 @@ def test_a_table_that_0_1_0_imported_works_and_can_be_changed(fabric, events):
     events.execute("CREATE FOREIGN TABLE events (id bigint, at timestamp) SERVER sales")
     assert scalar(events, "SELECT id FROM events WHERE at = '2024-03-10 09:00'") == 30
 
-    page = (REPOSITORY / "docs/foreign-tables.md").read_text()
+    page = (REPOSITORY / "docs/guide/upgrading.md").read_text()
     [step] = re.findall(r"```psql\n(.*?)\\gexec", page, re.DOTALL)
     [(command,)] = events.execute(step).fetchall()
     events.execute(command)
