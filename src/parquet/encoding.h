@@ -42,6 +42,13 @@ typedef struct PgfRuns
 	uint64_t packed_left;
 } PgfRuns;
 
+/* The bits that a level takes in a column whose levels go up to "highest". */
+static inline int
+pgf_level_width(int highest)
+{
+	return highest > 0 ? 32 - __builtin_clz((unsigned) highest) : 0;
+}
+
 extern void pgf_runs_start(PgfRuns *runs, PgfSlice data, int width);
 extern bool pgf_runs_advance(PgfRuns *runs);
 

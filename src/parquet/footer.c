@@ -20,13 +20,6 @@
  */
 #define CHECKED_NAMES 3
 
-enum
-{
-	REQUIRED,
-	OPTIONAL,
-	REPEATED
-};
-
 /* A leaf column, and the first names of its path. */
 typedef struct Leaf
 {
@@ -202,7 +195,7 @@ static bool
 parse_field(Parser *parser, const PgfParquetField *parent, int depth)
 {
 	PgfParquetField *field = &parser->fields[parser->fields_read];
-	int repetition = REQUIRED;
+	int repetition = PGF_PARQUET_REQUIRED;
 	int children = 0;
 
 	if (depth > PGF_MAX_NESTING)
@@ -211,16 +204,13 @@ parse_field(Parser *parser, const PgfParquetField *parent, int depth)
 		return corrupt(parser, "its schema lacks fields");
 	*field = (PgfParquetField){.type = PGF_PARQUET_GROUP};
 	parse_schema_element(&parser->bytes, field, &repetition, &children);
-	if (parser->bytes.failed || !field->name.data || repetition < REQUIRED ||
-		repetition > REPEATED)
+	if (parser->bytes.failed || !field->name.data ||
+		repetition < PGF_PARQUET_REQUIRED || repetition > PGF_PARQUET_REPEATED)
 		return corrupt(parser, "its schema has an invalid field");
 
 	if (parent)
 	{
-		field->level = parent->level + (repetition != REQUIRED);
-		field->repetition = parent->repetition + (repetition == REPEATED);
-		field->entry_level =
-			repetition == REPEATED ? field->level : parent->entry_level;
+		pgf_parquet_set_levels(field, parent, repetition);
 		field->name.data =
 			pgf_arena_copy(&parser->file->memory, field->name, parser->error);
 		if (!field->name.data)

@@ -26,6 +26,14 @@ typedef enum PgfParquetType
 	PGF_PARQUET_FIXED_BYTES
 } PgfParquetType;
 
+/* Numbered as in parquet.thrift. */
+typedef enum PgfParquetRepetition
+{
+	PGF_PARQUET_REQUIRED,
+	PGF_PARQUET_OPTIONAL,
+	PGF_PARQUET_REPEATED
+} PgfParquetRepetition;
+
 /* A column's logical type, in as much detail as reading statistics needs. */
 typedef enum PgfParquetLogicalType
 {
@@ -58,6 +66,16 @@ typedef struct PgfParquetField
 	int repetition;	 /* how many fields of its path are repeated */
 	int entry_level; /* definition level of an entry in the last of those */
 } PgfParquetField;
+
+static inline void
+pgf_parquet_set_levels(PgfParquetField *field, const PgfParquetField *parent,
+					   PgfParquetRepetition repetition)
+{
+	field->level = parent->level + (repetition != PGF_PARQUET_REQUIRED);
+	field->repetition = parent->repetition + (repetition == PGF_PARQUET_REPEATED);
+	field->entry_level =
+		repetition == PGF_PARQUET_REPEATED ? field->level : parent->entry_level;
+}
 
 typedef struct PgfParquetChunk
 {

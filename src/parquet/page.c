@@ -21,14 +21,6 @@
 #define FIRST_READ_FACTOR 2
 #define READ_AHEAD_FACTOR 8
 
-enum
-{
-	CODEC_NONE = 0,
-	CODEC_SNAPPY = 1,
-	CODEC_GZIP = 2,
-	CODEC_ZSTD = 6
-};
-
 /* Returns the range of "wanted" bytes from an offset, cut at the chunk's end. */
 static PgfFileRange
 chunk_range(const PgfPages *pages, int64_t offset, size_t wanted)
@@ -235,21 +227,21 @@ decompress(const PgfPages *pages, int codec, PgfSlice stored, char *plain,
 
 	switch (codec)
 	{
-		case CODEC_NONE:
+		case PGF_CODEC_NONE:
 			length = stored.length;
 			if (length == expected)
 				memcpy(plain, stored.data, length);
 			break;
-		case CODEC_SNAPPY:
+		case PGF_CODEC_SNAPPY:
 			if (snappy_uncompress(stored.data, stored.length, plain, &length) !=
 				SNAPPY_OK)
 				length = SIZE_MAX;
 			break;
-		case CODEC_GZIP:
+		case PGF_CODEC_GZIP:
 			if (!gunzip(stored, plain, &length, error))
 				return false;
 			break;
-		case CODEC_ZSTD:
+		case PGF_CODEC_ZSTD:
 			length = ZSTD_decompress(plain, expected, stored.data, stored.length);
 			break;
 		default:
@@ -269,8 +261,8 @@ pgf_pages_body(PgfPages *pages, const PgfPage *page, PgfArray *plain,
 
 	/* Version 2 leaves its levels uncompressed, and may have nothing after them. */
 	size_t levels = (size_t) page->definition_bytes + (size_t) page->repetition_bytes;
-	int codec =
-		page->compressed && range.length > levels ? pages->chunk->codec : CODEC_NONE;
+	int codec = page->compressed && range.length > levels ? pages->chunk->codec
+														  : PGF_CODEC_NONE;
 
 	if (!target || !fetch(pages, &range, error))
 		return false;

@@ -19,6 +19,15 @@ typedef enum PgfPageType
 	PGF_PAGE_DATA_V2 = 3
 } PgfPageType;
 
+/* Numbered as in parquet.thrift. */
+typedef enum PgfParquetCodec
+{
+	PGF_CODEC_NONE = 0,
+	PGF_CODEC_SNAPPY = 1,
+	PGF_CODEC_GZIP = 2,
+	PGF_CODEC_ZSTD = 6
+} PgfParquetCodec;
+
 typedef struct PgfPage
 {
 	int type;

@@ -6,23 +6,6 @@
 
 #include "base/limits.h"
 
-enum
-{
-	THRIFT_TRUE = 1,
-	THRIFT_FALSE,
-	THRIFT_BYTE,
-	THRIFT_INT16,
-	THRIFT_INT32,
-	THRIFT_INT64,
-	THRIFT_DOUBLE,
-	THRIFT_BINARY,
-	THRIFT_LIST,
-	THRIFT_SET,
-	THRIFT_MAP,
-	THRIFT_STRUCT,
-	THRIFT_UUID
-};
-
 static void
 expect(PgfBytes *bytes, bool condition)
 {
@@ -46,14 +29,14 @@ pgf_thrift_next(PgfBytes *bytes, PgfThriftField *field)
 bool
 pgf_thrift_bool(PgfBytes *bytes, const PgfThriftField *field)
 {
-	expect(bytes, field->type == THRIFT_TRUE || field->type == THRIFT_FALSE);
-	return field->type == THRIFT_TRUE;
+	expect(bytes, field->type == PGF_THRIFT_TRUE || field->type == PGF_THRIFT_FALSE);
+	return field->type == PGF_THRIFT_TRUE;
 }
 
 int64_t
 pgf_thrift_int64(PgfBytes *bytes, const PgfThriftField *field)
 {
-	expect(bytes, field->type >= THRIFT_INT16 && field->type <= THRIFT_INT64);
+	expect(bytes, field->type >= PGF_THRIFT_INT16 && field->type <= PGF_THRIFT_INT64);
 	return pgf_bytes_zigzag(bytes);
 }
 
@@ -69,14 +52,14 @@ pgf_thrift_int32(PgfBytes *bytes, const PgfThriftField *field)
 PgfSlice
 pgf_thrift_binary(PgfBytes *bytes, const PgfThriftField *field)
 {
-	expect(bytes, field->type == THRIFT_BINARY);
+	expect(bytes, field->type == PGF_THRIFT_BINARY);
 	return pgf_bytes_take(bytes, pgf_bytes_varint(bytes));
 }
 
 void
 pgf_thrift_struct(PgfBytes *bytes, const PgfThriftField *field)
 {
-	expect(bytes, field->type == THRIFT_STRUCT);
+	expect(bytes, field->type == PGF_THRIFT_STRUCT);
 }
 
 /*
@@ -86,8 +69,9 @@ pgf_thrift_struct(PgfBytes *bytes, const PgfThriftField *field)
 static PgfThriftField
 element_of(int type)
 {
-	return (PgfThriftField){0, type == THRIFT_TRUE || type == THRIFT_FALSE ? THRIFT_BYTE
-																		   : type};
+	return (PgfThriftField){0, type == PGF_THRIFT_TRUE || type == PGF_THRIFT_FALSE
+								   ? PGF_THRIFT_BYTE
+								   : type};
 }
 
 size_t
@@ -98,7 +82,7 @@ pgf_thrift_list(PgfBytes *bytes, const PgfThriftField *field, PgfThriftField *el
 		header >> 4 == 15 ? pgf_bytes_varint(bytes) : (uint64_t) header >> 4;
 
 	*element = element_of(header & 0x0F);
-	expect(bytes, field->type == THRIFT_LIST || field->type == THRIFT_SET);
+	expect(bytes, field->type == PGF_THRIFT_LIST || field->type == PGF_THRIFT_SET);
 	expect(bytes, count <= pgf_bytes_left(bytes));
 	return bytes->failed ? 0 : count;
 }
@@ -128,36 +112,36 @@ skip_value(PgfBytes *bytes, const PgfThriftField *field, int depth)
 	expect(bytes, depth <= PGF_MAX_NESTING);
 	switch (field->type)
 	{
-		case THRIFT_TRUE:
-		case THRIFT_FALSE:
+		case PGF_THRIFT_TRUE:
+		case PGF_THRIFT_FALSE:
 			break;
-		case THRIFT_BYTE:
+		case PGF_THRIFT_BYTE:
 			pgf_bytes_take(bytes, 1);
 			break;
-		case THRIFT_INT16:
-		case THRIFT_INT32:
-		case THRIFT_INT64:
+		case PGF_THRIFT_INT16:
+		case PGF_THRIFT_INT32:
+		case PGF_THRIFT_INT64:
 			pgf_bytes_varint(bytes);
 			break;
-		case THRIFT_DOUBLE:
+		case PGF_THRIFT_DOUBLE:
 			pgf_bytes_take(bytes, 8);
 			break;
-		case THRIFT_UUID:
+		case PGF_THRIFT_UUID:
 			pgf_bytes_take(bytes, 16);
 			break;
-		case THRIFT_BINARY:
+		case PGF_THRIFT_BINARY:
 			pgf_thrift_binary(bytes, field);
 			break;
-		case THRIFT_LIST:
-		case THRIFT_SET:
+		case PGF_THRIFT_LIST:
+		case PGF_THRIFT_SET:
 			for (size_t n = pgf_thrift_list(bytes, field, &inner);
 				 n > 0 && !bytes->failed; n--)
 				skip_value(bytes, &inner, depth + 1);
 			break;
-		case THRIFT_MAP:
+		case PGF_THRIFT_MAP:
 			skip_map(bytes, depth + 1);
 			break;
-		case THRIFT_STRUCT:
+		case PGF_THRIFT_STRUCT:
 			while (pgf_thrift_next(bytes, &inner))
 				skip_value(bytes, &inner, depth + 1);
 			break;

@@ -13,6 +13,23 @@
 
 #include "parquet/bytes.h"
 
+typedef enum PgfThriftType
+{
+	PGF_THRIFT_TRUE = 1,
+	PGF_THRIFT_FALSE,
+	PGF_THRIFT_BYTE,
+	PGF_THRIFT_INT16,
+	PGF_THRIFT_INT32,
+	PGF_THRIFT_INT64,
+	PGF_THRIFT_DOUBLE,
+	PGF_THRIFT_BINARY,
+	PGF_THRIFT_LIST,
+	PGF_THRIFT_SET,
+	PGF_THRIFT_MAP,
+	PGF_THRIFT_STRUCT,
+	PGF_THRIFT_UUID
+} PgfThriftType;
+
 /* The position in one struct. Start it zeroed. */
 typedef struct PgfThriftField
 {

@@ -1,0 +1,81 @@
+/*
+ * writer.h
+ *	  Lays out a Parquet file: its schema, its row groups and its footer.
+ *
+ * Fill a PgfChunkWriter for each leaf of the schema, add them as a row group, and
+ * repeat; then finish the file. Each step appends the file's next bytes to a buffer,
+ * which the caller may send to storage and clear. So memory holds one row group, and
+ * the footer's description of the earlier ones. Nothing throws.
+ */
+#ifndef PGF_PARQUET_WRITER_H
+#define PGF_PARQUET_WRITER_H
+
+#include "parquet/chunk_writer.h"
+
+/* Numbered as parquet.thrift's LogicalType. */
+typedef enum PgfParquetAnnotation
+{
+	PGF_ANNOTATION_NONE,
+	PGF_ANNOTATION_STRING,
+	PGF_ANNOTATION_MAP,
+	PGF_ANNOTATION_LIST,
+	PGF_ANNOTATION_DECIMAL = 5,
+	PGF_ANNOTATION_DATE,
+	PGF_ANNOTATION_TIMESTAMP = 8, /* in microseconds */
+	PGF_ANNOTATION_INTEGER = 10	  /* signed, and narrower than its INT32 */
+} PgfParquetAnnotation;
+
+/* A schema is declared as an array of these, each group before its descendants. */
+typedef struct PgfParquetElement
+{
+	int depth; /* 0 for the root, which comes first; at most PGF_MAX_NESTING */
+	const char *name;
+	PgfParquetRepetition repetition;
+	PgfParquetType type;
+	PgfParquetAnnotation annotation;
+
+	int width;	   /* in bytes, of FIXED_BYTES or of a narrow integer */
+	int precision; /* of a decimal */
+	int scale;
+	bool local_time; /* a timestamp without a time zone */
+} PgfParquetElement;
+
+/* Read-only once it is built, so threads may share it. */
+typedef struct PgfParquetSchema
+{
+	const PgfParquetElement *elements; /* borrowed */
+	const PgfParquetField *fields;	   /* for each element, its levels and column */
+	const int *parents;				   /* likewise, the index of its group */
+	int count;
+	int column_count;
+} PgfParquetSchema;
+
+extern bool pgf_parquet_schema_build(PgfParquetSchema *schema,
+									 const PgfParquetElement *elements, int count,
+									 PgfArena *arena, PgfReadError *error);
+
+/* Returns an empty chunk for each column, in the arena. Free each of them. */
+extern PgfChunkWriter *pgf_parquet_chunks(const PgfParquetSchema *schema,
+										  PgfArena *arena, PgfReadError *error);
+
+/* Start it zeroed but for the first two members. One thread at a time may use it. */
+typedef struct PgfParquetWriter
+{
+	const PgfParquetSchema *schema;
+	const char *created_by;
+
+	int64_t size; /* of the file so far */
+	int64_t rows;
+	size_t group_count;
+	PgfBuffer groups; /* as the footer describes them */
+} PgfParquetWriter;
+
+/* Takes finished chunks, one for each column, with equally many rows. */
+extern bool pgf_parquet_add_group(PgfParquetWriter *writer,
+								  const PgfChunkWriter *chunks, PgfBuffer *output,
+								  PgfReadError *error);
+extern bool pgf_parquet_finish(PgfParquetWriter *writer, PgfBuffer *output,
+							   PgfReadError *error);
+extern void pgf_parquet_writer_free(PgfParquetWriter *writer);
+
+#endif
