@@ -30,6 +30,13 @@ pgf_slice(const char *text)
 	return (PgfSlice){text, strlen(text)};
 }
 
+/* The same, but absent for NULL. */
+static inline PgfSlice
+pgf_optional_slice(const char *text)
+{
+	return text ? pgf_slice(text) : (PgfSlice){0};
+}
+
 static inline bool
 pgf_slice_starts(PgfSlice slice, const char *prefix)
 {

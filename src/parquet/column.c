@@ -87,8 +87,7 @@ start_levels(PgfParquetCursor *cursor, const PgfPage *page, bool repetition,
 		length = pgf_bytes_unsigned(body, 4);
 	}
 	pgf_runs_start(repetition ? &cursor->repetitions : &cursor->definitions,
-				   pgf_bytes_take(body, length),
-				   highest > 0 ? 32 - __builtin_clz((unsigned) highest) : 0);
+				   pgf_bytes_take(body, length), pgf_level_width(highest));
 	return !body->failed || pgf_parquet_bad_page(cursor, error);
 }
 
@@ -250,11 +249,12 @@ append_string(const PgfParquetCursor *cursor, PgfSlice string, PgfArena *arena,
 
 bool
 pgf_parquet_read_list(PgfParquetCursor *cursor, int64_t row, PgfArena *arena,
-					  PgfArray *strings, PgfReadError *error)
+					  PgfArray *strings, bool *is_null, PgfReadError *error)
 {
 	size_t bytes = 0;
 
 	strings->count = 0;
+	*is_null = true;
 	if (!cursor->field)
 		return true;
 	if (!seek(cursor, row, error))
@@ -267,6 +267,7 @@ pgf_parquet_read_list(PgfParquetCursor *cursor, int64_t row, PgfArena *arena,
 		cursor->repetitions.length--;
 		if (!take_value(cursor, &value, error))
 			return false;
+		*is_null = value.level < cursor->field->entry_level - 1;
 		if (value.level < cursor->field->entry_level)
 			return true;
 		if (!append_string(cursor, value.bytes, arena, strings, &bytes, error))

@@ -94,9 +94,10 @@ pgf_parquet_read(PgfParquetCursor *cursor, int64_t row, PgfParquetValue *value,
 /*
  * Reads a row of a list of strings, or of a map's keys or values, into an array
  * of PgfSlice. The strings are terminated copies in the arena.
+ * "is_null" tells a null list from an empty one.
  */
 extern bool pgf_parquet_read_list(PgfParquetCursor *cursor, int64_t row,
-								  PgfArena *arena, PgfArray *strings,
+								  PgfArena *arena, PgfArray *strings, bool *is_null,
 								  PgfReadError *error);
 
 /*

@@ -26,7 +26,10 @@ typedef enum PgfDeltaField
 	PGF_FIELD_TAGS = 1 << 6,
 
 	/* Scans only: yield tombstones too, however old, as well as live files. */
-	PGF_FIELD_TOMBSTONES = 1 << 7
+	PGF_FIELD_TOMBSTONES = 1 << 7,
+
+	/* What only a writer needs, in order to repeat an action whole. */
+	PGF_FIELD_REST = 1 << 8
 } PgfDeltaField;
 
 typedef struct PgfDeltaPair
@@ -89,9 +92,14 @@ typedef struct PgfDeltaFile
 	/* PGF_FIELD_TAGS */
 	PgfDeltaMap tags;
 	PgfSlice clustering_provider;
+
+	/* PGF_FIELD_REST */
+	int64_t base_row_id;
+	int64_t default_row_commit_version;
+	bool extended_metadata; /* a remove says that it has its size and partition */
 } PgfDeltaFile;
 
-/* Terminated strings. */
+/* Terminated strings. "names" is NULL for a list that is absent, not merely empty. */
 typedef struct PgfDeltaNames
 {
 	const char *const *names;
@@ -106,6 +114,12 @@ typedef struct PgfDeltaProtocol
 	PgfDeltaNames writer_features;
 } PgfDeltaProtocol;
 
+typedef struct PgfDeltaFormat
+{
+	const char *provider; /* may be NULL */
+	PgfDeltaMap options;  /* terminated */
+} PgfDeltaFormat;
+
 /* Any string may be NULL. The configuration's slices are also terminated. */
 typedef struct PgfDeltaMetadata
 {
@@ -116,6 +130,7 @@ typedef struct PgfDeltaMetadata
 	PgfDeltaNames partition_columns; /* logical names */
 	PgfDeltaMap configuration;
 	int64_t created_ms;
+	PgfDeltaFormat format; /* PGF_FIELD_REST, so not in a snapshot */
 } PgfDeltaMetadata;
 
 /* The value of a key, or an absent slice. */

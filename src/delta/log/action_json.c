@@ -21,7 +21,8 @@ pgf_action_kind(PgfSlice key)
 				 {"metaData", PGF_ACTION_METADATA},
 				 {"protocol", PGF_ACTION_PROTOCOL},
 				 {"domainMetadata", PGF_ACTION_DOMAIN},
-				 {"sidecar", PGF_ACTION_SIDECAR}};
+				 {"sidecar", PGF_ACTION_SIDECAR},
+				 {"txn", PGF_ACTION_TXN}};
 
 	for (size_t i = 0; i < sizeof(kinds) / sizeof(kinds[0]); i++)
 		if (pgf_slice_is(key, kinds[i].key))
@@ -106,19 +107,21 @@ parse_map(PgfJsonScan *scan, bool kept)
 static PgfDeltaNames
 parse_names(PgfJsonScan *scan)
 {
-	const char **names = NULL;
+	static const char *empty[1];
+	const char **names = empty;
 	size_t count = 0;
 
-	if (pgf_scan_enter(scan, '['))
-		while (pgf_scan_element(scan))
-		{
-			names = make_room(scan, names, count, sizeof(*names));
-			if (!names)
-				return (PgfDeltaNames){0};
-			names[count] = kept_string(scan);
-			if (!names[count++])
-				pgf_scan_fail(scan, PGF_SCAN_WRONG_TYPE);
-		}
+	if (!pgf_scan_enter(scan, '['))
+		return (PgfDeltaNames){0};
+	while (pgf_scan_element(scan))
+	{
+		names = make_room(scan, names, count, sizeof(*names));
+		if (!names)
+			return (PgfDeltaNames){0};
+		names[count] = kept_string(scan);
+		if (!names[count++])
+			pgf_scan_fail(scan, PGF_SCAN_WRONG_TYPE);
+	}
 	return (PgfDeltaNames){names, count};
 }
 
@@ -197,6 +200,12 @@ parse_file_member(PgfJsonScan *scan, PgfSlice key, unsigned fields,
 		file->tags = parse_map(scan, false);
 	else if ((fields & PGF_FIELD_TAGS) && pgf_slice_is(key, "clusteringProvider"))
 		file->clustering_provider = pgf_scan_string(scan);
+	else if ((fields & PGF_FIELD_REST) && pgf_slice_is(key, "baseRowId"))
+		file->base_row_id = pgf_scan_integer(scan, PGF_UNKNOWN);
+	else if ((fields & PGF_FIELD_REST) && pgf_slice_is(key, "defaultRowCommitVersion"))
+		file->default_row_commit_version = pgf_scan_integer(scan, PGF_UNKNOWN);
+	else if ((fields & PGF_FIELD_REST) && pgf_slice_is(key, "extendedFileMetadata"))
+		file->extended_metadata = pgf_scan_boolean(scan);
 	else
 		pgf_scan_skip(scan);
 }
@@ -213,7 +222,9 @@ parse_file(PgfJsonScan *scan, unsigned fields, PgfDeltaAction *action)
 	*file = (PgfDeltaFile){.removed = action->kind == PGF_ACTION_REMOVE,
 						   .size = action->kind == PGF_ACTION_SIDECAR ? 0 : PGF_UNKNOWN,
 						   .time_ms = PGF_UNKNOWN,
-						   .rows = PGF_UNKNOWN};
+						   .rows = PGF_UNKNOWN,
+						   .base_row_id = PGF_UNKNOWN,
+						   .default_row_commit_version = PGF_UNKNOWN};
 	action->data_change = false;
 	while (pgf_scan_member(scan, &key))
 		parse_file_member(scan, key, fields, action);
@@ -224,7 +235,25 @@ parse_file(PgfJsonScan *scan, unsigned fields, PgfDeltaAction *action)
 }
 
 static void
-parse_metadata(PgfJsonScan *scan, PgfDeltaMetadata *metadata)
+parse_format(PgfJsonScan *scan, PgfDeltaFormat *format)
+{
+	PgfSlice key;
+
+	if (!pgf_scan_enter(scan, '{'))
+		return;
+	while (pgf_scan_member(scan, &key))
+	{
+		if (pgf_slice_is(key, "provider"))
+			format->provider = kept_string(scan);
+		else if (pgf_slice_is(key, "options"))
+			format->options = parse_map(scan, true);
+		else
+			pgf_scan_skip(scan);
+	}
+}
+
+static void
+parse_metadata(PgfJsonScan *scan, unsigned fields, PgfDeltaMetadata *metadata)
 {
 	PgfSlice key;
 
@@ -245,6 +274,8 @@ parse_metadata(PgfJsonScan *scan, PgfDeltaMetadata *metadata)
 			metadata->configuration = parse_map(scan, true);
 		else if (pgf_slice_is(key, "createdTime"))
 			metadata->created_ms = pgf_scan_integer(scan, PGF_UNKNOWN);
+		else if ((fields & PGF_FIELD_REST) && pgf_slice_is(key, "format"))
+			parse_format(scan, &metadata->format);
 		else
 			pgf_scan_skip(scan);
 	}
@@ -305,6 +336,8 @@ parse_commit_info(PgfJsonScan *scan, PgfDeltaCommitInfo *info)
 			info->operation = any_as_string(scan);
 		else if (pgf_slice_is(key, "engineInfo"))
 			info->engine = any_as_string(scan);
+		else if (pgf_slice_is(key, "txnId"))
+			info->txn_id = any_as_string(scan);
 		else
 			pgf_scan_skip(scan);
 	}
@@ -329,6 +362,26 @@ parse_domain(PgfJsonScan *scan, PgfDeltaDomain *domain)
 	}
 }
 
+static void
+parse_transaction(PgfJsonScan *scan, PgfDeltaTransaction *transaction)
+{
+	PgfSlice key;
+
+	*transaction =
+		(PgfDeltaTransaction){.version = PGF_UNKNOWN, .updated_ms = PGF_UNKNOWN};
+	while (pgf_scan_member(scan, &key))
+	{
+		if (pgf_slice_is(key, "appId"))
+			transaction->app_id = pgf_scan_string(scan);
+		else if (pgf_slice_is(key, "version"))
+			transaction->version = pgf_scan_integer(scan, PGF_UNKNOWN);
+		else if (pgf_slice_is(key, "lastUpdated"))
+			transaction->updated_ms = pgf_scan_integer(scan, PGF_UNKNOWN);
+		else
+			pgf_scan_skip(scan);
+	}
+}
+
 const char *
 pgf_action_parse(PgfJsonScan *scan, unsigned fields, PgfDeltaAction *action)
 {
@@ -346,7 +399,7 @@ pgf_action_parse(PgfJsonScan *scan, unsigned fields, PgfDeltaAction *action)
 			problem = parse_file(scan, fields, action);
 			break;
 		case PGF_ACTION_METADATA:
-			parse_metadata(scan, &action->metadata);
+			parse_metadata(scan, fields, &action->metadata);
 			break;
 		case PGF_ACTION_PROTOCOL:
 			problem = parse_protocol(scan, &action->protocol);
@@ -356,6 +409,9 @@ pgf_action_parse(PgfJsonScan *scan, unsigned fields, PgfDeltaAction *action)
 			break;
 		case PGF_ACTION_DOMAIN:
 			parse_domain(scan, &action->domain);
+			break;
+		case PGF_ACTION_TXN:
+			parse_transaction(scan, &action->transaction);
 			break;
 	}
 	action->json.length = (size_t) (scan->next - action->json.data);

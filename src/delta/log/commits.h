@@ -21,7 +21,8 @@ typedef enum PgfDeltaActionKind
 	PGF_ACTION_PROTOCOL = 1 << 4,
 	PGF_ACTION_COMMIT_INFO = 1 << 5,
 	PGF_ACTION_DOMAIN = 1 << 6,
-	PGF_ACTION_SIDECAR = 1 << 7 /* in checkpoints only */
+	PGF_ACTION_SIDECAR = 1 << 7, /* in checkpoints only */
+	PGF_ACTION_TXN = 1 << 8
 } PgfDeltaActionKind;
 
 /* A commitInfo action.  It is optional, and its contents are up to the writer. */
@@ -31,6 +32,7 @@ typedef struct PgfDeltaCommitInfo
 	int64_t in_commit_timestamp_ms;
 	PgfSlice operation;
 	PgfSlice engine;
+	PgfSlice txn_id;
 } PgfDeltaCommitInfo;
 
 typedef struct PgfDeltaDomain
@@ -39,6 +41,14 @@ typedef struct PgfDeltaDomain
 	PgfSlice configuration;
 	bool removed;
 } PgfDeltaDomain;
+
+/* How far an application, such as a stream, has got with writing to the table. */
+typedef struct PgfDeltaTransaction
+{
+	PgfSlice app_id;
+	int64_t version; /* the application's own number, which may be negative */
+	int64_t updated_ms;
+} PgfDeltaTransaction;
 
 typedef struct PgfDeltaAction
 {
@@ -53,6 +63,7 @@ typedef struct PgfDeltaAction
 	PgfDeltaProtocol protocol;
 	PgfDeltaCommitInfo commit_info;
 	PgfDeltaDomain domain;
+	PgfDeltaTransaction transaction;
 } PgfDeltaAction;
 
 typedef struct PgfDeltaCommits PgfDeltaCommits;

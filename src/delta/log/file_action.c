@@ -74,6 +74,18 @@ pgf_file_key(const PgfKeySeed *seed, const PgfDeltaFile *file)
 	return (PgfFileKey){hash.low, (uint32_t) hash.high};
 }
 
+uint64_t
+pgf_hash_text(const PgfKeySeed *seed, uint64_t hash, PgfSlice text)
+{
+	Hash state = {hash ^ seed->words[2], seed->words[3]};
+
+	if (text.data)
+		absorb_text(&state, seed, text);
+	else
+		absorb(&state, seed, UINT64_MAX, 0);
+	return state.low;
+}
+
 const char *
 pgf_file_problem(const PgfDeltaFile *file)
 {

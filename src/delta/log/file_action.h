@@ -31,6 +31,9 @@ extern bool pgf_key_seed_init(PgfKeySeed *seed, PgfReadError *error);
 /* Needs the file's decoded path and its vector. */
 extern PgfFileKey pgf_file_key(const PgfKeySeed *seed, const PgfDeltaFile *file);
 
+/* Continues a hash with more text, which may be absent. Start it at any number. */
+extern uint64_t pgf_hash_text(const PgfKeySeed *seed, uint64_t hash, PgfSlice text);
+
 /* Why a file action is invalid, or NULL. */
 extern const char *pgf_file_problem(const PgfDeltaFile *file);
 

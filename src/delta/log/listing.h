@@ -14,6 +14,12 @@
 
 #define PGF_SIDECAR_FOLDER PGF_LOG_FOLDER "/_sidecars"
 
+#define PGF_LOG_PATH_SIZE 64
+
+/* Spells the path of a version's commit ("json") or its "checkpoint.parquet". */
+extern void pgf_log_path(char path[PGF_LOG_PATH_SIZE], int64_t version,
+						 const char *suffix);
+
 typedef struct PgfLogFile
 {
 	PgfStoredFile stored; /* if local, sized by pgf_log_describe() */
@@ -33,6 +39,10 @@ extern PgfLogFiles pgf_log_commits(PgfDeltaLog *log, int64_t first, int64_t last
 
 /* The parts of the newest complete checkpoint at or before a version, or none. */
 extern PgfLogFiles pgf_log_checkpoint(PgfDeltaLog *log, int64_t version);
+
+/* One file of a version's checkpoints, usable or not, or NULL. */
+extern PgfLogFile *pgf_log_checkpoint_file(PgfDeltaLog *log, int64_t version,
+										   const char *path);
 
 /* A file of the newest checkpoint that is empty or lacks parts, or NULL. */
 extern const PgfLogFile *pgf_log_unusable_checkpoint(PgfDeltaLog *log);

@@ -8,6 +8,8 @@
  */
 #include "delta/log/listing.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define VERSION_DIGITS 20
@@ -359,6 +361,13 @@ files_between(PgfLogFiles list, int64_t first, int64_t last)
 					   : (PgfLogFiles){0};
 }
 
+void
+pgf_log_path(char path[PGF_LOG_PATH_SIZE], int64_t version, const char *suffix)
+{
+	(void) snprintf(path, PGF_LOG_PATH_SIZE, PGF_LOG_FOLDER "/%0*" PRId64 ".%s",
+					VERSION_DIGITS, version, suffix);
+}
+
 PgfLogFiles
 pgf_log_commits(PgfDeltaLog *log, int64_t first, int64_t last)
 {
@@ -374,6 +383,18 @@ pgf_log_checkpoint(PgfDeltaLog *log, int64_t version)
 		if (log->checkpoint_versions[i - 1] <= version)
 			return checkpoints[i - 1];
 	return (PgfLogFiles){0};
+}
+
+PgfLogFile *
+pgf_log_checkpoint_file(PgfDeltaLog *log, int64_t version, const char *path)
+{
+	PgfLogFiles found =
+		files_between(files_of(&((Listing *) log)->checkpoint_files), version, version);
+
+	for (size_t i = 0; i < found.count; i++)
+		if (strcmp(found.files[i].stored.entry.path, path) == 0)
+			return &found.files[i];
+	return NULL;
 }
 
 const PgfLogFile *

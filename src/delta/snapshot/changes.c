@@ -113,7 +113,8 @@ read_batch(void *arg, size_t batch, int worker_number, PgfReadError *error)
 	PgfChangeList *list = &replay->changes->lists[batch];
 	const PgfDeltaAction *action;
 
-	worker->reader.kinds = ~(unsigned) (PGF_ACTION_CDC | PGF_ACTION_COMMIT_INFO);
+	worker->reader.kinds =
+		~(unsigned) (PGF_ACTION_CDC | PGF_ACTION_COMMIT_INFO | PGF_ACTION_TXN);
 	worker->reader.fields = PGF_FIELD_ROWS;
 	worker->changes.count = 0;
 	if (!pgf_batch_start(&worker->reader, &batches[batch], error))

@@ -18,6 +18,17 @@
 extern bool pgf_checkpoint_read_state(const PgfParquetFile *file, PgfTableState *state,
 									  PgfReadError *error);
 
+typedef bool (*PgfActionVisitor)(void *arg, const PgfDeltaAction *action,
+								 PgfReadError *error);
+
+/*
+ * Visits each protocol, metadata, domain or transaction, as "kinds" asks, with all its
+ * fields and no JSON. The first two lie in the arena; the others last for the call.
+ */
+extern bool pgf_checkpoint_each_action(const PgfParquetFile *file, unsigned kinds,
+									   PgfArena *arena, PgfActionVisitor visit,
+									   void *arg, PgfReadError *error);
+
 /* The adds, or the removes, among some rows of a row group. */
 typedef struct PgfCheckpointSlice
 {

@@ -28,6 +28,9 @@ enum
 	TAG_KEYS,
 	TAG_VALUES,
 	CLUSTERING_PROVIDER,
+	BASE_ROW_ID,
+	DEFAULT_ROW_COMMIT_VERSION,
+	EXTENDED_METADATA,
 	COLUMN_COUNT /* the leaves of the statistics struct follow */
 };
 
@@ -56,6 +59,11 @@ static const struct
 	[TAG_VALUES] = {{{"tags"}, PGF_COLUMN_MAP_VALUES}, PGF_FIELD_TAGS},
 	[CLUSTERING_PROVIDER] = {{{"clusteringProvider"}, PGF_COLUMN_SCALAR},
 							 PGF_FIELD_TAGS},
+	[BASE_ROW_ID] = {{{"baseRowId"}, PGF_COLUMN_SCALAR}, PGF_FIELD_REST},
+	[DEFAULT_ROW_COMMIT_VERSION] = {{{"defaultRowCommitVersion"}, PGF_COLUMN_SCALAR},
+									PGF_FIELD_REST},
+	[EXTENDED_METADATA] = {{{"extendedFileMetadata"}, PGF_COLUMN_SCALAR},
+						   PGF_FIELD_REST},
 };
 
 static bool
@@ -204,6 +212,13 @@ read_details(PgfSliceReader *reader)
 	{
 		file->tags = pgf_row_map(row, TAG_KEYS);
 		file->clustering_provider = pgf_row_string(row, CLUSTERING_PROVIDER);
+	}
+	if (reader->fields & PGF_FIELD_REST)
+	{
+		file->base_row_id = pgf_row_integer(row, BASE_ROW_ID);
+		file->default_row_commit_version =
+			pgf_row_integer(row, DEFAULT_ROW_COMMIT_VERSION);
+		file->extended_metadata = pgf_row_integer(row, EXTENDED_METADATA) == 1;
 	}
 }
 

@@ -55,20 +55,23 @@ pgf_row_kept_string(PgfCheckpointRow *row, int column)
 	return copy;
 }
 
-/* Reads row->keys, and returns room for as many items, or NULL on failure. */
+/* Reads row->keys, and returns room for as many items, or NULL for a null or a failure.
+ */
 static void *
 read_keys(PgfCheckpointRow *row, int column, size_t item_size)
 {
 	void *items = NULL;
+	bool is_null = true;
 
-	if (!row->failed && pgf_parquet_read_list(&row->cursors[column], row->number,
-											  row->arena, &row->keys, row->error))
+	if (!row->failed &&
+		pgf_parquet_read_list(&row->cursors[column], row->number, row->arena,
+							  &row->keys, &is_null, row->error))
 		items = pgf_arena_alloc(row->arena, row->keys.count * item_size, row->error);
 	row->failed = !items;
 	for (size_t i = 0; items && i < row->keys.count; i++)
 		if (!((const PgfSlice *) row->keys.items)[i].data)
 			pgf_row_corrupt(row, "a name or a key is not a string");
-	return row->failed ? NULL : items;
+	return row->failed || is_null ? NULL : items;
 }
 
 PgfDeltaNames
@@ -88,11 +91,13 @@ PgfDeltaMap
 pgf_row_map(PgfCheckpointRow *row, int key_column)
 {
 	PgfDeltaPair *pairs = read_keys(row, key_column, sizeof(*pairs));
+	bool is_null;
 
 	if (!pairs || row->keys.count == 0)
 		return (PgfDeltaMap){0};
-	row->failed = !pgf_parquet_read_list(&row->cursors[key_column + 1], row->number,
-										 row->arena, &row->values, row->error);
+	row->failed =
+		!pgf_parquet_read_list(&row->cursors[key_column + 1], row->number, row->arena,
+							   &row->values, &is_null, row->error);
 	if (row->values.count != row->keys.count)
 		pgf_row_corrupt(row, "a map's keys and values differ in number");
 	if (row->failed)

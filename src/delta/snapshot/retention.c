@@ -9,6 +9,8 @@
 
 #include "delta/log/commits.h"
 
+#define DEFAULT_CHECKPOINT_INTERVAL 10
+
 #define SPACES " \t\r\n"
 #define LONGEST_DURATION_MS (1000.0 * 365 * PGF_DAY_MS)
 
@@ -118,6 +120,15 @@ pgf_delta_log_retention(const PgfDeltaMetadata *metadata, int64_t *duration,
 {
 	*duration = 30 * PGF_DAY_MS;
 	return read_duration(metadata, PGF_LOG_RETENTION_KEY, duration, error);
+}
+
+int64_t
+pgf_delta_checkpoint_interval(const PgfDeltaMetadata *metadata)
+{
+	const char *value = pgf_delta_property(metadata, "delta.checkpointInterval");
+	int64_t interval = value ? strtoll(value, NULL, 10) : DEFAULT_CHECKPOINT_INTERVAL;
+
+	return interval > 1 ? interval : 1;
 }
 
 bool

@@ -26,6 +26,9 @@ extern bool pgf_delta_file_retention(const PgfDeltaMetadata *metadata,
 extern bool pgf_delta_log_retention(const PgfDeltaMetadata *metadata, int64_t *duration,
 									PgfReadError *error);
 
+/* Spark writes a checkpoint after each of its commits that is a multiple of this. */
+extern int64_t pgf_delta_checkpoint_interval(const PgfDeltaMetadata *metadata);
+
 /* Whether a boolean property has this value, "true" or "false". */
 extern bool pgf_delta_property_is(const PgfDeltaMetadata *metadata, const char *key,
 								  const char *value);
