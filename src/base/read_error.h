@@ -21,6 +21,7 @@ typedef enum PgfReadErrorKind
 	PGF_READ_CORRUPT,
 	PGF_READ_UNSUPPORTED, /* a protocol, feature, codec or encoding */
 	PGF_READ_LIMIT,		  /* exceeds a documented limit */
+	PGF_READ_CONFLICT,	  /* another writer's commit is in the way of ours */
 	PGF_READ_STORAGE,
 	PGF_READ_NO_MEMORY,
 	PGF_READ_CANCELLED

@@ -3,7 +3,7 @@
 
 OUT = build/unit
 CC = clang
-CFLAGS = -O1 -g -Wall -Werror -pthread -Isrc -MMD -MP \
+CFLAGS = -O1 -g -Wall -Werror -pthread -Isrc -MMD -MP -DPGF_VERSION='"unit"' \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
 LDLIBS = -ljson-c -lsnappy -lzstd -lz -lm
 

@@ -1,0 +1,75 @@
+/*
+ * commit.h
+ *	  Adds one commit to a table's log, whatever other writers do meanwhile.
+ *
+ * A commit is planned on a snapshot and created under the next version's name, unless
+ * that exists. After a lost race it moves to a later version, if the winners allow it.
+ * After a lost answer the log says whose the version is. Most callers want one of the
+ * ready-made commits of maintenance.h. Nothing throws.
+ */
+#ifndef PGF_DELTA_COMMIT_H
+#define PGF_DELTA_COMMIT_H
+
+#include "delta/snapshot/snapshot.h"
+#include "delta/write/writer_features.h"
+
+/* What the caller says about any commit. */
+typedef struct PgfCommitRequest
+{
+	/* What it was planned on. The storage must be writable. */
+	PgfDeltaSnapshot *snapshot;
+
+	/*
+	 * A UUID for this commit alone. Store it first: a repeated request with the same
+	 * id and snapshot version then finds the commit, and makes no second one.
+	 */
+	const char *txn_id;
+	const char *user_metadata; /* or NULL */
+
+	/* Take the version right after the snapshot's, or none. */
+	bool next_version_only;
+} PgfCommitRequest;
+
+typedef enum PgfCommitOutcome
+{
+	PGF_COMMIT_DONE,
+
+	/* The error is set for all the others. */
+	PGF_COMMIT_CONFLICT, /* another commit is in the way; plan again */
+	PGF_COMMIT_FAILED,	 /* this call added nothing to the log, and never will */
+
+	/* It was sent, and the log could not be read afterwards. Repeat the request. */
+	PGF_COMMIT_UNKNOWN
+} PgfCommitOutcome;
+
+/* Set if the outcome is PGF_COMMIT_DONE. */
+typedef struct PgfCommitted
+{
+	int64_t version;
+
+	/* Other writers checkpoint only their own commits, so this one falls to us. */
+	bool checkpoint_due;
+} PgfCommitted;
+
+/* What a commit says. All the texts are JSON, except the name. */
+typedef struct PgfCommitContents
+{
+	PgfWriteOperation operation;
+	const char *name;	 /* commitInfo.operation */
+	PgfSlice parameters; /* an object */
+	PgfSlice metrics;	 /* an object of strings */
+	PgfSlice metadata;	 /* the table's new metaData, or absent */
+} PgfCommitContents;
+
+extern PgfCommitOutcome pgf_commit(const PgfCommitRequest *request,
+								   const PgfCommitContents *contents,
+								   PgfCommitted *committed, PgfReadError *error);
+
+/*
+ * Looks for a commit by its id among those after "read_version", and sets *version to
+ * PGF_UNKNOWN if it is not there. Fails if some of those have been cleaned up.
+ */
+extern bool pgf_commit_find(PgfDeltaLog *log, int64_t read_version, const char *txn_id,
+							int64_t *version, PgfReadError *error);
+
+#endif

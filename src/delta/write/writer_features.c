@@ -1,0 +1,101 @@
+/*
+ * writer_features.c
+ *	  The table of writer features.
+ */
+#include "delta/write/writer_features.h"
+
+#include <inttypes.h>
+
+/* The operations that write no data file. Most features ask nothing of those. */
+#define LOG_ONLY (PGF_WRITE_VACUUM | PGF_WRITE_PROPERTIES | PGF_WRITE_CHECKPOINT)
+
+/* Writer versions below 7 imply only features that all these operations honour. */
+static const struct
+{
+	const char *name;
+	unsigned honoured_by; /* a set of PgfWriteOperation */
+} features[] = {
+	{"allowColumnDefaults", LOG_ONLY},
+	{"appendOnly", LOG_ONLY},
+	{"changeDataFeed", LOG_ONLY},
+	{"checkConstraints", LOG_ONLY},
+	{"checkpointProtection", LOG_ONLY},
+	{"clustering", LOG_ONLY},
+	{"collations", LOG_ONLY},
+	{"collations-preview", LOG_ONLY},
+	{"columnMapping", LOG_ONLY},
+	{"deletionVectors", LOG_ONLY},
+	{"domainMetadata", LOG_ONLY},
+	{"generatedColumns", LOG_ONLY},
+	{"geospatial", LOG_ONLY},
+
+	/* A change of metadata would have to reach the table's Iceberg metadata too. */
+	{"icebergCompatV1", PGF_WRITE_VACUUM | PGF_WRITE_CHECKPOINT},
+	{"icebergCompatV2", PGF_WRITE_VACUUM | PGF_WRITE_CHECKPOINT},
+
+	{"identityColumns", LOG_ONLY},
+	{"inCommitTimestamp", LOG_ONLY},
+	{"invariants", LOG_ONLY},
+	{"materializePartitionColumns", LOG_ONLY},
+	{"rowTracking", LOG_ONLY},
+	{"timestampNtz", LOG_ONLY},
+	{"typeWidening", LOG_ONLY},
+	{"typeWidening-preview", LOG_ONLY},
+	{"v2Checkpoint", LOG_ONLY},
+	{"vacuumProtocolCheck", LOG_ONLY},
+	{"variantShredding", LOG_ONLY},
+	{"variantShredding-preview", LOG_ONLY},
+	{"variantType", LOG_ONLY},
+	{"variantType-preview", LOG_ONLY},
+};
+
+static const char *
+operation_name(PgfWriteOperation operation)
+{
+	if (operation == PGF_WRITE_VACUUM)
+		return "vacuum";
+	return operation == PGF_WRITE_PROPERTIES ? "change of properties" : "checkpoint";
+}
+
+static bool
+is_honoured(const char *name, PgfWriteOperation operation)
+{
+	for (size_t i = 0; i < sizeof(features) / sizeof(features[0]); i++)
+		if (strcmp(features[i].name, name) == 0)
+			return (features[i].honoured_by & operation) != 0;
+	return false;
+}
+
+static bool
+check_list(PgfDeltaNames listed, PgfWriteOperation operation, PgfReadError *error)
+{
+	for (size_t i = 0; i < listed.count; i++)
+		if (!is_honoured(listed.names[i], operation))
+			return pgf_read_fail(error, PGF_READ_UNSUPPORTED,
+								 "a native %s does not support writer feature \"%s\"",
+								 operation_name(operation), listed.names[i]);
+	return true;
+}
+
+bool
+pgf_check_writer_features(const PgfDeltaProtocol *protocol, PgfWriteOperation operation,
+						  PgfReadError *error)
+{
+	if (protocol->writer_version < 1)
+		return pgf_read_fail(error, PGF_READ_UNSUPPORTED,
+							 "the table's protocol has no writer version");
+	if (protocol->writer_version > PGF_LISTING_WRITER_VERSION)
+		return pgf_read_fail(error, PGF_READ_UNSUPPORTED,
+							 "a native %s does not support writer version %" PRId64,
+							 operation_name(operation), protocol->writer_version);
+	if ((protocol->writer_version == PGF_LISTING_WRITER_VERSION &&
+		 !protocol->writer_features.names) ||
+		(protocol->reader_version == PGF_LISTING_READER_VERSION &&
+		 !protocol->reader_features.names))
+		return pgf_read_fail(error, PGF_READ_UNSUPPORTED,
+							 "the table's protocol lacks its lists of features");
+
+	/* Reader features bind writers too, even if a faulty log lists them only once. */
+	return check_list(protocol->writer_features, operation, error) &&
+		   check_list(protocol->reader_features, operation, error);
+}
