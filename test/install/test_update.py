@@ -53,8 +53,8 @@ def use(fabric, db):
     db.execute("""SELECT fabric.set_policy('*.*.*', '1 day', quiet_for => '20 minutes',
                       allowed_from => '22:00', allowed_until => '06:00', time_zone => 'Asia/Tokyo'),
                   fabric.set_policy('held', '2 days', vacuum => true, quiet_for => '1 hour')""")
-    sweep(db)
-    sweep(db)
+    wait_for(lambda: "unchecked" not in fleet(db).values())
+    db.execute("SELECT fabric.run_due(everything => true)")  # a second failure raises an alert
     wait_for(lambda: rows(db, "TABLE fabric.alerts"))
 
     fabric.livy.script.hold_statements = True
