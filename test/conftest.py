@@ -1,4 +1,4 @@
-"""Fixtures for every test, and the run's last line. docs/development.md describes them."""
+"""Fixtures for every test, and the run's last line. See docs/internals/development.md."""
 
 import itertools
 import os
@@ -12,6 +12,8 @@ from emulator.fabric import Fabric
 from emulator.samples import add_samples
 from emulator.spark import spark_session
 from support.cluster import Cluster
+from support.folder_servers import create_folder_server, hand_over
+from support.folders import public_folder
 from support.openapi import OpenApi
 from support.servers import add_sales_lakehouse, create_mapping, create_server
 from support.stand_in import NoSpark
@@ -128,6 +130,16 @@ def sales(fabric, lakehouse, db):
     """That connection, once its database has the server `sales` on `lakehouse`."""
     create_server(db, fabric, lakehouse)
     return db
+
+
+@pytest.fixture
+def lake(db):
+    """An empty folder, which is the root of the folder server `lake` in that database."""
+    root = public_folder("lake").resolve() / "lake"
+    root.mkdir()
+    hand_over(db, root)
+    create_folder_server(db, root)
+    return root
 
 
 @pytest.fixture

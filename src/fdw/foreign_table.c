@@ -136,6 +136,7 @@ pgf_foreign_server(Oid server_oid, Oid role)
 {
 	PgfServer *server = pgf_server_load(server_oid, role);
 
+	pgf_require_fabric(server, "foreign tables");
 	server->is_for_foreign_tables = true;
 	return server;
 }

@@ -44,7 +44,7 @@ pgf_acting_remedy(const PgfFindings *findings, const char *function,
 {
 	if (findings->never_maintained != NULL)
 		return psprintf("-- for the table's owner, in Spark: %s", in_spark);
-	if (findings->diagnosis.table->folder != NULL)
+	if (findings->diagnosis.table->server == NULL)
 		return psprintf("-- in Spark, since a folder is only read: %s", in_spark);
 	return query(findings, function, arguments, "");
 }

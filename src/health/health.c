@@ -141,8 +141,11 @@ pgf_read_figures(PgfStorage *storage, void *figures, PgfReadError *error)
 static bool
 wants_endpoint(const PgfServer *server, const PgfHealthSource *source)
 {
-	return server != NULL &&
-		   (source ? *source : server->health_source) == PGF_SOURCE_SQL_ENDPOINT;
+	if (server == NULL ||
+		(source ? *source : server->health_source) != PGF_SOURCE_SQL_ENDPOINT)
+		return false;
+	pgf_require_fabric(server, "the SQL endpoint");
+	return true;
 }
 
 PgfHealth
@@ -191,16 +194,6 @@ tables_for_endpoint(const PgfServer *server)
 }
 
 static bool
-has_commits(PgfStorage *storage, void *state, PgfReadError *error)
-{
-	PgfDeltaLog *log = pgf_delta_log_open(storage, error);
-	bool found = log != NULL;
-
-	pgf_delta_log_close(log);
-	return found;
-}
-
-static bool
 is_undiscovered(const PgfListedTable *entry)
 {
 	return entry->error != NULL && entry->error->sqlerrcode == ERRCODE_UNDEFINED_TABLE;
@@ -221,7 +214,7 @@ without_bare_folders(const List *listed)
 	foreach (cell, listed)
 		if (is_undiscovered(lfirst(cell)))
 			reads[count++] = (PgfTableRead){((PgfListedTable *) lfirst(cell))->table};
-	pgf_read_tables(reads, count, has_commits);
+	pgf_read_tables(reads, count, pgf_has_commits);
 
 	foreach (cell, listed)
 		if (!is_undiscovered(lfirst(cell)) || !(reads++)->is_missing)
@@ -309,7 +302,7 @@ pgf_lakehouse_health(const PgfServer *server, const char *folder,
 			return without_bare_folders(tables);
 	}
 
-	tables = server ? pgf_read_listed_tables(pgf_onelake_list(server), read_health,
+	tables = server ? pgf_read_listed_tables(pgf_list_tables(server), read_health,
 											 sizeof(PgfHealth))
 					: pgf_read_folder_tables(folder, read_health, sizeof(PgfHealth));
 	foreach (cell, tables)

@@ -23,7 +23,7 @@ pgf_lock_table(const PgfTable *table)
 	return pgf_field_count(
 		pgf_store_one(
 			"SELECT fabric_private.lock_table($1::uuid, $2::uuid, $3, $4) AS table_id",
-			lakehouse->workspace_id, lakehouse->id, table->schema, table->name),
+			lakehouse->workspace_id, lakehouse->id, table->stored_schema, table->name),
 		"table_id");
 }
 
@@ -37,7 +37,7 @@ pgf_try_lock_table(const PgfTable *table)
 	const PgfRecord *lock =
 		pgf_store_one("SELECT fabric_private.try_lock_table($1::uuid, $2::uuid, $3, "
 					  "$4, $5::boolean) AS table_id",
-					  lakehouse->workspace_id, lakehouse->id, table->schema,
+					  lakehouse->workspace_id, lakehouse->id, table->stored_schema,
 					  table->name, pgf_bool_argument(may_wait));
 
 	if (pgf_field(lock, "table_id") != NULL)
@@ -54,7 +54,7 @@ pgf_table_id(const PgfTable *table)
 		"SELECT table_id FROM fabric_private.lake_table"
 		" WHERE (workspace_id, lakehouse_id, schema_name, relation_name)"
 		" = ($1::uuid, $2::uuid, $3, $4)",
-		lakehouse->workspace_id, lakehouse->id, table->schema, table->name);
+		lakehouse->workspace_id, lakehouse->id, table->stored_schema, table->name);
 
 	return record ? pgf_field_count(record, "table_id") : -1;
 }

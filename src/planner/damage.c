@@ -131,7 +131,7 @@ pgf_damage_reason(const PgfTable *table, const PgfDamage *damage)
 const char *
 pgf_changed_rows(const PgfTable *table)
 {
-	if (table->folder != NULL)
+	if (table->server == NULL)
 		return NULL;
 	return pgf_field(pgf_store_one("SELECT min(message) AS message"
 								   " FROM fabric_private.changed_rows"

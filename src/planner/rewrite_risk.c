@@ -87,7 +87,7 @@ delta_id(const PgfLayout *layout)
 PgfRewriteRisk
 pgf_unaccepted_risk(const PgfTable *table, const PgfLayout *layout, PgfRewriteRisk risk)
 {
-	if (risk == PGF_RISK_NONE || table->folder != NULL)
+	if (risk == PGF_RISK_NONE || table->server == NULL)
 		return risk;
 
 	/* Accepting an incremental refresh also accepts the lesser risk of a dataflow. */

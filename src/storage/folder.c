@@ -144,6 +144,7 @@ folder_describe(PgfStorage *storage, PgfStorageEntry *entry, PgfReadError *error
 	if (fstatat(parent, rest, &status, AT_SYMLINK_NOFOLLOW) != 0)
 		return pgf_folder_failure("examine", entry->path, errno, error);
 	entry->is_folder = S_ISDIR(status.st_mode);
+	entry->is_link = S_ISLNK(status.st_mode);
 	entry->size = status.st_size;
 	entry->modified_ms =
 		(int64_t) status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
@@ -391,4 +392,20 @@ pgf_folder_open_writable(const char *root, PgfCancelCheck cancelled,
 	if (storage)
 		storage->writer = &writer;
 	return storage;
+}
+
+bool
+pgf_folder_descend(PgfStorage *storage, const char *path, PgfReadError *error)
+{
+	PgfFolder *folder = (PgfFolder *) storage;
+	int below = open_beneath(folder, path, error);
+
+	if (below < 0)
+		return false;
+	if (folder->log >= 0)
+		close(folder->log);
+	close(folder->root);
+	folder->root = below;
+	folder->log = openat(below, PGF_LOG_FOLDER, OPEN_FLAGS | O_DIRECTORY);
+	return true;
 }

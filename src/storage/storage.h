@@ -38,6 +38,7 @@ typedef struct PgfStorageEntry
 	 */
 	int64_t size;
 	int64_t modified_ms; /* since 1970 */
+	bool is_link;		 /* a symbolic link; known once the entry is described */
 } PgfStorageEntry;
 
 typedef enum PgfListStep
@@ -242,5 +243,12 @@ extern PgfStorage *pgf_folder_open(const char *root, PgfCancelCheck cancelled,
  */
 extern PgfStorage *pgf_folder_open_writable(const char *root, PgfCancelCheck cancelled,
 											PgfReadError *error);
+
+/*
+ * Moves the root of a folder that was just opened down to "path", following no link
+ * and no "..". The storage must be closed even if this fails.
+ */
+extern bool pgf_folder_descend(PgfStorage *storage, const char *path,
+							   PgfReadError *error);
 
 #endif

@@ -173,11 +173,13 @@ known_shortcuts(const PgfServer *server)
 const char *
 pgf_shortcut_target(const PgfTable *table)
 {
-	const char *path = pgf_onelake_path(table->server, table->schema, table->name);
-	List *shortcuts = known_shortcuts(table->server);
+	const char *path;
 	ListCell *cell;
 
-	foreach (cell, shortcuts)
+	if (table->folder != NULL)
+		return NULL;
+	path = pgf_onelake_path(table->server, table->schema, table->name);
+	foreach (cell, known_shortcuts(table->server))
 	{
 		const Shortcut *shortcut = lfirst(cell);
 		size_t length = strlen(shortcut->path);
@@ -199,8 +201,8 @@ probe_shortcut(PgfStorage *schema, void *arg, PgfReadError *error)
  * Asks both the REST API and OneLake, and believes either that reports a shortcut.  The
  * API's list lags behind changes, and OneLake's marker is undocumented.
  */
-const char *
-pgf_shortcut_reason(const PgfTable *table)
+static const char *
+onelake_shortcut_reason(const PgfTable *table)
 {
 	PgfOneLakeProbe probes[] = {{""}, {pgf_to_utf8(table->name)}};
 	const char *schema = pgf_onelake_path(table->server, table->schema, NULL);
@@ -221,6 +223,12 @@ pgf_shortcut_reason(const PgfTable *table)
 	if (probes[0].is_shortcut || probes[1].is_shortcut)
 		return "it is a shortcut, and belongs to the owner of its target";
 	return NULL;
+}
+
+const char *
+pgf_shortcut_reason(const PgfTable *table)
+{
+	return table->folder != NULL ? NULL : onelake_shortcut_reason(table);
 }
 
 static bool

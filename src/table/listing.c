@@ -13,15 +13,22 @@
 #include "pg/quote.h"
 #include "pg/store.h"
 #include "pg/try.h"
+#include "table/folder_server.h"
 #include "table/listing.h"
 
+List *
+pgf_list_tables(const PgfServer *server)
+{
+	return server->folder ? pgf_folder_server_list(server) : pgf_onelake_list(server);
+}
+
 static void
-list_onelake(void *argument)
+list_storage(void *argument)
 {
 	PgfListing *listing = argument;
 	ListCell *cell;
 
-	foreach (cell, pgf_onelake_list(listing->server))
+	foreach (cell, pgf_list_tables(listing->server))
 	{
 		PgfListedTable *entry = lfirst(cell);
 
@@ -52,7 +59,7 @@ PgfListing
 pgf_list_lakehouse(const PgfServer *server)
 {
 	PgfListing listing = {server, GetCurrentTimestamp(), pgf_capacity_id(server)};
-	ErrorData *error = pgf_try(list_onelake, &listing);
+	ErrorData *error = pgf_try(list_storage, &listing);
 
 	if (error == NULL)
 		return listing;
@@ -112,12 +119,25 @@ pgf_listing_json(const PgfListing *listing)
 		const PgfListedTable *entry = lfirst(cell);
 		PgfJsonWriter table = {0};
 
-		pgf_write_text(&table, "schema_name", entry->table->schema);
+		pgf_write_text(&table, "schema", entry->table->schema);
+		pgf_write_text(&table, "schema_name", entry->table->stored_schema);
 		pgf_write_text(&table, "relation_name", entry->table->name);
 		pgf_write_bool(&table, "is_shortcut", entry->is_shortcut);
 		pgf_write_element(&tables, pgf_written_object(&table));
 	}
 	return pgf_written_array(&tables);
+}
+
+/* Like pgf_check_same_lakehouse(), to which all folder servers look alike. */
+static void
+check_same_folder(const char *scope_id, const PgfServer *server)
+{
+	if (pgf_store("SELECT FROM fabric_private.sweep_scope"
+				  " WHERE scope_id = $1::bigint AND folder <> $2",
+				  scope_id, server->folder) != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("server \"%s\" now leads to another folder", server->name),
+				errhint("Set the policy again if it is wanted there."));
 }
 
 void
@@ -126,6 +146,7 @@ pgf_record_listing(const char *scope_id, const PgfListing *listing)
 	const char *json = pgf_listing_json(listing);
 	bool began = pgf_transaction_begin();
 
+	check_same_folder(scope_id, listing->server);
 	pgf_lock_lakehouses(NIL, list_make1(unconstify(PgfListing *, listing)));
 	pgf_store("SELECT fabric_private.record_listing($1::bigint, $2::timestamptz,"
 			  " $3::json, $4)",

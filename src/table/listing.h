@@ -21,6 +21,12 @@ typedef struct PgfListing
 	const char *error; /* why the list may be incomplete, or NULL */
 } PgfListing;
 
+/*
+ * Returns the PgfListedTables of a lakehouse or a folder server, from its storage.  See
+ * pgf_onelake_list().
+ */
+extern List *pgf_list_tables(const PgfServer *server);
+
 /* Needs no transaction.  A lakehouse that cannot be listed at all is an error. */
 extern PgfListing pgf_list_lakehouse(const PgfServer *server);
 
@@ -36,7 +42,10 @@ extern void pgf_note_capacity(const PgfServer *server, const char *capacity_id);
  */
 extern void pgf_lock_lakehouses(List *server_names, List *listings);
 
-/* The tables as a JSON array of fabric_private.listed_table. */
+/*
+ * The tables as a JSON array of fabric_private.listed_table, whose schema_name is the
+ * stored one.  Each also has "schema", as users write it.
+ */
 extern char *pgf_listing_json(const PgfListing *listing);
 
 /* Watches the tables that are new, and retires those that are gone. */

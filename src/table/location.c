@@ -79,6 +79,26 @@ decoded(const char *segment)
 	return pstrdup(pg_any_to_server(utf8, (int) length, PG_UTF8));
 }
 
+/* A file: URL is file:/PATH, file:///PATH or file://localhost/PATH. */
+char *
+pgf_folder_path(const char *text)
+{
+	char *path = pgf_trim(text);
+
+	if (pg_strncasecmp(path, "file:/", strlen("file:/")) != 0)
+		return path[0] == '/' ? path : NULL;
+	path += strlen("file:");
+	if (pg_strncasecmp(path, "//localhost/", strlen("//localhost/")) == 0)
+		path += strlen("//localhost");
+	else if (path[1] == '/' && path[2] != '/')
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("location \"%s\" names another host", pgf_trim(text)),
+				errhint("Write a path on the database host as /path or file:///path."));
+	while (path[1] == '/')
+		path++;
+	return decoded(path);
+}
+
 /* Splits a URL into a list: the workspace, and then the path's segments. */
 static List *
 split(const Location *location, const char *scheme)
@@ -176,7 +196,8 @@ find_server(const Location *location)
 		PgfServer options = pgf_server_options(candidate.foreign);
 		const ErrorData *error;
 
-		if (!may_be_same(location->workspace, options.workspace) ||
+		if (options.folder != NULL ||
+			!may_be_same(location->workspace, options.workspace) ||
 			!may_be_same(location->lakehouse, options.lakehouse))
 			continue;
 		if ((error = pgf_try(examine, &candidate)) != NULL)

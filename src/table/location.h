@@ -1,8 +1,8 @@
 /*
  * location.h
- *	  Accepting a OneLake URL, as Fabric's portal and Spark show it, in place of a name.
+ *	  Accepting a OneLake URL, or a path on this host, in place of a name.
  *
- * Test the user's text with pgf_is_location(), then convert it with one of the other
+ * Test the user's text with pgf_is_location(), then convert it with one of the last
  * two functions, which can throw.  The URL only selects among the servers that the
  * current user may use; its host is never contacted.  Results are palloc'd.
  */
@@ -10,6 +10,12 @@
 #define PGF_LOCATION_H
 
 #include "pg/compat.h"
+
+/*
+ * Returns the path in text that names a folder on this host, as an absolute path or a
+ * file: URL.  Returns NULL for other text.
+ */
+extern char *pgf_folder_path(const char *text);
 
 /* Does the text start like a URL? */
 extern bool pgf_is_location(const char *text);

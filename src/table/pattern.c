@@ -7,9 +7,12 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 
+#include "fabric/server/local_path.h"
 #include "pg/quote.h"
 #include "pg/store.h"
 #include "pg/text.h"
+#include "table/folder_server.h"
+#include "table/location.h"
 #include "table/pattern.h"
 
 /* Returns one part of the name.  A negative position means an omitted schema. */
@@ -43,15 +46,29 @@ matching_servers(PgfPatternPart part)
 	return servers;
 }
 
+/* A folder server's root stands for all of its tables, and a table's path for that. */
+static PgfPattern
+pattern_at_path(const char *text)
+{
+	const char *path = pgf_real_path(pgf_folder_path(text));
+	const PgfServer *server = pgf_server_at_path(path);
+	const PgfTable *table;
+
+	if (server != NULL)
+		return (PgfPattern){list_make1_oid(server->oid), {"*", true}, {"*", true}};
+	if ((table = pgf_resolve_path(text)) == NULL)
+		pgf_refuse_bare_folder(text);
+	return (PgfPattern){
+		list_make1_oid(table->server->oid), {table->schema}, {table->name}};
+}
+
 PgfPattern
 pgf_parse_pattern(const char *text)
 {
 	PgfName name;
 
 	if (pgf_is_folder_name(text))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("a policy cannot cover folder \"%s\"", text),
-				errhint("Name tables of a lakehouse, as in sales.*.*"));
+		return pattern_at_path(text);
 
 	pgf_parse_name_or_url(text, &name);
 	return (PgfPattern){name.count == 3 ? matching_servers(part_at(&name, 0))

@@ -8,10 +8,12 @@
 #include "miscadmin.h"
 
 #include "fabric/rest/discovery.h"
+#include "fabric/server/local_path.h"
 #include "pg/match.h"
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "pg/try.h"
+#include "table/folder_server.h"
 #include "table/location.h"
 #include "table/server_name.h"
 
@@ -88,6 +90,8 @@ lakehouse_name(const ForeignServer *foreign, bool ask_fabric)
 	LakehouseName lakehouse = {foreign->serverid,
 							   pgf_server_options(foreign).lakehouse};
 
+	if (lakehouse.name == NULL)
+		return foreign->servername; /* a folder server */
 	if (ask_fabric && pgf_guid(lakehouse.name) != NULL)
 		pgf_try(ask_for_name, &lakehouse);
 	return lakehouse.name;
@@ -154,12 +158,17 @@ only_usable_server(void)
 Oid
 pgf_server_oid(const char *text)
 {
+	const PgfServer *at_path;
+	const char *path;
 	PgfName name;
 
 	if (text == NULL && pgf_trim(pgf_default_server)[0] == '\0')
 		return only_usable_server();
 
 	text = text ? text : pgf_default_server;
+	if ((path = pgf_folder_path(text)) != NULL &&
+		(at_path = pgf_server_at_path(pgf_real_path(path))) != NULL)
+		return at_path->oid;
 	if (pgf_is_location(text))
 		return pgf_server_at(text);
 	pgf_parse_name_or_url(text, &name);

@@ -11,10 +11,13 @@
 
 #include "fabric/endpoint/sql_endpoint.h"
 #include "fabric/onelake/onelake.h"
+#include "fabric/server/local_path.h"
 #include "pg/match.h"
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "pg/wait.h"
+#include "table/folder_server.h"
+#include "table/location.h"
 #include "table/table.h"
 
 /*
@@ -43,24 +46,37 @@ typedef struct Listing
 bool
 pgf_is_folder_name(const char *text)
 {
-	return pgf_trim(text)[0] == '/';
+	return pgf_folder_path(text) != NULL;
 }
 
 PgfTable *
 pgf_folder(const char *path)
 {
 	PgfTable *table = palloc0(sizeof(PgfTable));
-	char *folder = pgf_trim(path);
+	char *folder = pgf_folder_path(path);
 
 	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_SERVER_FILES))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("permission denied to read folder \"%s\"", folder),
 			errhint("A folder on the database host needs the privileges of the role "
-					"pg_read_server_files."));
+					"pg_read_server_files, or USAGE on a server whose option folder "
+					"covers it."));
 
 	table->label = table->folder = pgf_strip_end(folder, "/");
 	return table;
+}
+
+void
+pgf_refuse_bare_folder(const char *path)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		errmsg("cannot maintain folder \"%s\"", path),
+		errdetail(
+			"It is not a table of a server that you may use, so it can only be read."),
+		errhint("A superuser can create a server with the option folder, set to the "
+				"folder that holds the table."));
 }
 
 static void
@@ -208,20 +224,72 @@ find_table(const PgfServer *server, PgfHealthSource source, const char *schema,
 	return table;
 }
 
+/* A folder is quick to look at, so its tables are not cached. */
+static PgfTable *
+find_folder_table(const PgfServer *server, const char *schema, const char *name)
+{
+	const char *wanted = psprintf("%s.%s", pgf_name_part(schema), pgf_name_part(name));
+	PgfTable *table = pgf_folder_server_table(server, schema, name);
+	Listing listing = {0};
+	List *listed;
+	ListCell *cell;
+	int position;
+
+	if (table != NULL)
+		return table;
+
+	listed = pgf_folder_server_list(server);
+	listing.tables = palloc(list_length(listed) * sizeof(Listed));
+	foreach (cell, listed)
+	{
+		const PgfListedTable *entry = lfirst(cell);
+
+		if (entry->error != NULL)
+			listed = foreach_delete_current(listed, cell);
+		else
+			listing.tables[listing.count++] =
+				(Listed){entry->table->schema, entry->table->name};
+	}
+	if ((position = pgf_match_name("table", wanted, qualified_names(&listing))) < 0)
+		table_not_found(server, &listing, wanted, name, PGF_SOURCE_DELTA_LOG);
+	return unconstify(PgfTable *,
+					  ((PgfListedTable *) list_nth(listed, position))->table);
+}
+
+PgfTable *
+pgf_resolve_path(const char *text)
+{
+	PgfTable *table =
+		pgf_table_at_path(pgf_real_path(pgf_folder_path(text)), GetUserId());
+
+	if (table != NULL)
+		pgf_require_table_at_path(table);
+	return table;
+}
+
 PgfTable *
 pgf_resolve_table(const char *text, const PgfHealthSource *source)
 {
 	const PgfServer *server;
+	const char *schema;
 	PgfName name;
 
 	if (pgf_is_folder_name(text))
-		return pgf_folder(text);
+	{
+		PgfTable *table = pgf_resolve_path(text);
+
+		return table ? table : pgf_folder(text);
+	}
 
 	pgf_parse_name_or_url(text, &name);
 	server = name.count == 3
 				 ? pgf_server_load(pgf_find_server(name.parts[0]), GetUserId())
 				 : pgf_resolve_server(NULL);
-	return find_table(server, source ? *source : server->health_source,
-					  name.count > 1 ? name.parts[name.count - 2] : PGF_DEFAULT_SCHEMA,
+	schema = name.count > 1 ? name.parts[name.count - 2] : PGF_DEFAULT_SCHEMA;
+	if (source != NULL && *source == PGF_SOURCE_SQL_ENDPOINT)
+		pgf_require_fabric(server, "the SQL endpoint");
+	if (server->folder != NULL)
+		return find_folder_table(server, schema, name.parts[name.count - 1]);
+	return find_table(server, source ? *source : server->health_source, schema,
 					  name.parts[name.count - 1]);
 }

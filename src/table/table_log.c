@@ -74,9 +74,9 @@ diagnose(const PgfTable *table, const PgfReadError *error)
 				"A newer pg_fabric may read it. The SQL endpoint can check a "
 				"lakehouse's table without the log."};
 		case PGF_READ_LIMIT:
-			return (Diagnosis){
-				ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-				"Check the file for damage. docs/delta-log.md lists the limits."};
+			return (Diagnosis){ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+							   "Check the file for damage. docs/reference/limits.md "
+							   "lists the limits."};
 		case PGF_READ_NO_MEMORY:
 			return (Diagnosis){
 				ERRCODE_OUT_OF_MEMORY,
@@ -89,6 +89,9 @@ diagnose(const PgfTable *table, const PgfReadError *error)
 									  : ERRCODE_IO_ERROR,
 				"The log must be regular files, not links, that the server's "
 				"operating system user can read."};
+		case PGF_READ_CONFLICT:
+			return (Diagnosis){ERRCODE_T_R_SERIALIZATION_FAILURE,
+							   "Try again when the other writer has finished."};
 		case PGF_READ_CANCELLED:
 		case PGF_READ_OK:
 			break;
@@ -127,10 +130,43 @@ cancel_is_pending(void)
 	return QueryCancelPending || ProcDiePending;
 }
 
+/*
+ * A folder server's table is reached from the root, so that no link or name can lead
+ * out of that.  This may run on any thread.
+ */
 static PgfStorage *
-open_folder(const PgfTable *table, PgfReadError *error)
+open_in_root(const PgfTable *table, bool writable, PgfReadError *error)
 {
-	PgfStorage *storage = pgf_folder_open(table->folder, cancel_is_pending, error);
+	const char *root = table->server->folder_utf8;
+	PgfStorage *storage;
+
+	if (table->path_in_root == NULL)
+	{
+		pgf_read_error_set(error, PGF_READ_STORAGE,
+						   "it is outside the server's folder");
+		return NULL;
+	}
+	storage = writable ? pgf_folder_open_writable(root, cancel_is_pending, error)
+					   : pgf_folder_open(root, cancel_is_pending, error);
+	if (storage == NULL)
+	{
+		/* The root may be unmounted, which does not mean that the table is gone. */
+		if (error->kind == PGF_READ_NOT_FOUND)
+			error->kind = PGF_READ_STORAGE;
+		return NULL;
+	}
+	if (pgf_folder_descend(storage, table->path_in_root, error))
+		return storage;
+	storage->close(storage);
+	return NULL;
+}
+
+static PgfStorage *
+open_folder(const PgfTable *table, bool writable, PgfReadError *error)
+{
+	PgfStorage *storage =
+		table->server ? open_in_root(table, writable, error)
+					  : pgf_folder_open(table->folder, cancel_is_pending, error);
 
 	if (storage == NULL && error->kind == PGF_READ_NOT_FOUND)
 		error->kind = PGF_READ_NOT_A_TABLE;
@@ -138,10 +174,12 @@ open_folder(const PgfTable *table, PgfReadError *error)
 }
 
 static PgfStorage *
-open_onelake(const PgfTable *table)
+open_onelake(const PgfTable *table, bool writable)
 {
-	return pgf_onelake_open(
-		table->server, pgf_onelake_path(table->server, table->schema, table->name));
+	const char *path = pgf_onelake_path(table->server, table->schema, table->name);
+
+	return writable ? pgf_onelake_open_writable(table->server, path)
+					: pgf_onelake_open(table->server, path);
 }
 
 static bool
@@ -200,17 +238,50 @@ list_log(const PgfTableLog *log, void *arg, PgfReadError *error)
 	return *listed != NULL;
 }
 
-PgfTableLog *
-pgf_table_log_open(const PgfTable *table)
+static PgfTableLog *
+open_storage(const PgfTable *table, bool writable)
 {
 	PgfTableLog *log = palloc0(sizeof(OpenLog));
 	PgfReadError error;
 
+	if (table->folder != NULL && table->server != NULL && table->path_in_root == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("server \"%s\" now leads to another folder", table->server->name),
+			errhint("Ask for the work again if it is wanted there."));
+
 	log->table = table;
-	log->storage = table->folder ? open_folder(table, &error) : open_onelake(table);
+	log->storage = table->folder ? open_folder(table, writable, &error)
+								 : open_onelake(table, writable);
 	if (log->storage == NULL)
 		pgf_table_log_failed(table, &error);
 	pgf_release_with_context(release_log, log);
+	return log;
+}
+
+PgfTableLog *
+pgf_table_storage_open(const PgfTable *table)
+{
+	return open_storage(table, false);
+}
+
+PgfTableLog *
+pgf_table_log_open(const PgfTable *table)
+{
+	PgfTableLog *log = open_storage(table, false);
+
+	pgf_table_log_run(log, list_log, &log->log);
+	return log;
+}
+
+PgfTableLog *
+pgf_table_log_open_writable(const PgfTable *table)
+{
+	PgfTableLog *log;
+
+	if (table->server == NULL)
+		pgf_refuse_bare_folder(table->label);
+	log = open_storage(table, true);
 	pgf_table_log_run(log, list_log, &log->log);
 	return log;
 }
@@ -292,7 +363,7 @@ read_folder(void *arg, size_t index, int worker, PgfReadError *error)
 {
 	const Batch *batch = arg;
 	PgfStorageCall *call = &batch->calls[index];
-	PgfStorage *storage = open_folder(batch->reads[index].table, &call->error);
+	PgfStorage *storage = open_folder(batch->reads[index].table, false, &call->error);
 
 	if (storage != NULL)
 	{
@@ -317,7 +388,8 @@ read_batch(Batch *batch, PgfTableReader read)
 	{
 		PgfStorageCall *call = &batch->calls[i];
 
-		call->storage = first->folder ? NULL : open_onelake(batch->reads[i].table);
+		call->storage =
+			first->folder ? NULL : open_onelake(batch->reads[i].table, false);
 		call->work = read;
 		call->arg = batch->reads[i].state;
 		call->succeeded = false;

@@ -40,6 +40,18 @@ typedef struct PgfTableLog
 extern PgfTableLog *pgf_table_log_open(const PgfTable *table);
 extern void pgf_table_log_close(PgfTableLog *log);
 
+/*
+ * The same, with a storage that can also write and delete, in a folder server or in
+ * OneLake.  Use it in a callback of pgf_table_log_run().  A bare folder is refused.
+ */
+extern PgfTableLog *pgf_table_log_open_writable(const PgfTable *table);
+
+/*
+ * Opens only the storage of a table's folder, for a look at files where there may be no
+ * log.  The member "log" stays NULL.
+ */
+extern PgfTableLog *pgf_table_storage_open(const PgfTable *table);
+
 /* Resolves a name that a user typed against OneLake's listing, and opens that log. */
 extern PgfTableLog *pgf_table_log_named(const char *text);
 

@@ -123,3 +123,13 @@ pgf_read_folder_tables(const char *path, PgfTableReader read, size_t state_size)
 	list_sort(tables, compare_paths);
 	return tables;
 }
+
+bool
+pgf_has_commits(PgfStorage *storage, void *state, PgfReadError *error)
+{
+	PgfDeltaLog *log = pgf_delta_log_open(storage, error);
+	bool found = log != NULL;
+
+	pgf_delta_log_close(log);
+	return found;
+}

@@ -27,4 +27,7 @@ extern List *pgf_read_listed_tables(const List *listed, PgfTableReader read,
 extern List *pgf_read_folder_tables(const char *path, PgfTableReader read,
 									size_t state_size);
 
+/* A PgfTableReader that only lists the log, and needs no state. */
+extern bool pgf_has_commits(PgfStorage *storage, void *state, PgfReadError *error);
+
 #endif

@@ -13,6 +13,8 @@
 #include "fabric/rest/discovery.h"
 #include "pg/text.h"
 #include "pg/wait.h"
+#include "table/folder_server.h"
+#include "table/listing.h"
 #include "table/spark.h"
 #include "vacuum/clone_cache.h"
 #include "vacuum/raises.h"
@@ -109,18 +111,19 @@ pgf_clone_cache_end(void)
 }
 
 static PgfCachedTable *
-enter_table(const char *lakehouse_id, const PgfListedTable *listed)
+enter_table(const char *place_id, const PgfListedTable *listed)
 {
 	const PgfTable *table = listed->table;
-	const char *location = pgf_to_utf8(pgf_spark_location(table));
+	const char *location = pgf_table_location(table);
 	PgfCachedTable *known = hash_search(clone_cache.tables, &location, HASH_FIND, NULL);
 
 	if (known == NULL)
 	{
-		PgfCachedTable new = {MemoryContextStrdup(clone_cache.context, location),
-							  MemoryContextStrdup(clone_cache.context, lakehouse_id),
-							  MemoryContextStrdup(clone_cache.context, table->schema),
-							  MemoryContextStrdup(clone_cache.context, table->name)};
+		PgfCachedTable new = {
+			MemoryContextStrdup(clone_cache.context, location),
+			MemoryContextStrdup(clone_cache.context, place_id),
+			MemoryContextStrdup(clone_cache.context, table->stored_schema),
+			MemoryContextStrdup(clone_cache.context, table->name)};
 
 		known = hash_search(clone_cache.tables, &new.location, HASH_ENTER, NULL);
 		*known = new;
@@ -141,10 +144,16 @@ find_lakehouse(const char *id)
 	return NULL;
 }
 
+const char *
+pgf_place_id(const PgfServer *server)
+{
+	return server->folder ? server->folder : pgf_lakehouse(server)->id;
+}
+
 const List *
 pgf_clone_cache_tables(const PgfServer *server, bool afresh)
 {
-	const char *id = pgf_lakehouse(server)->id;
+	const char *id = pgf_place_id(server);
 	Lakehouse *lakehouse = find_lakehouse(id);
 	List *tables = NIL;
 	MemoryContext caller;
@@ -152,11 +161,13 @@ pgf_clone_cache_tables(const PgfServer *server, bool afresh)
 
 	if (lakehouse != NULL && !afresh)
 		return lakehouse->tables;
-	foreach (cell, pgf_onelake_list(server))
+	foreach (cell, pgf_list_tables(server))
 	{
 		const PgfListedTable *listed = lfirst(cell);
 
-		if (listed->error != NULL)
+		/* A table that has lost its name to another can still be read. */
+		if (listed->error != NULL &&
+			listed->error->sqlerrcode != PGF_ERRCODE_NAME_TAKEN)
 			ReThrowError(listed->error);
 		tables = lappend(tables, enter_table(id, listed));
 	}

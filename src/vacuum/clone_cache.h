@@ -16,8 +16,8 @@
 typedef struct PgfCachedTable
 {
 	const char *location; /* in UTF-8 */
-	const char *lakehouse_id;
-	const char *schema;
+	const char *place_id;
+	const char *schema; /* as stored */
 	const char *name;
 	bool is_shortcut;
 
@@ -33,7 +33,10 @@ typedef struct PgfCachedTable
 extern void pgf_clone_cache_begin(void);
 extern void pgf_clone_cache_end(void);
 
-/* A lakehouse's PgfCachedTables.  It is listed if it has not been, or if "afresh". */
+/* What servers share if they list the same tables: a lakehouse's id, or a folder. */
+extern const char *pgf_place_id(const PgfServer *server);
+
+/* A server's PgfCachedTables.  It is listed if it has not been, or if "afresh". */
 extern const List *pgf_clone_cache_tables(const PgfServer *server, bool afresh);
 
 /* The table in whose folder every path with this beginning lies, or NULL. */

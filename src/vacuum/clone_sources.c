@@ -4,8 +4,11 @@
  *
  * A clone may name its source by ids, by display names or through a shortcut.  So we
  * read the source where the clone says that it is, and know it by the id in its log.
+ * A source on this host is read only through a folder server that the user may use.
  */
 #include "postgres.h"
+
+#include <sys/stat.h>
 
 #include "access/xact.h"
 #include "miscadmin.h"
@@ -15,9 +18,11 @@
 #include "delta/log/url.h"
 #include "delta/vacuum/references.h"
 #include "fabric/onelake/onelake.h"
+#include "fabric/server/local_path.h"
 #include "pg/errors.h"
 #include "pg/store.h"
 #include "pg/text.h"
+#include "table/folder_server.h"
 #include "table/spark.h"
 #include "vacuum/clone_sources.h"
 
@@ -39,6 +44,7 @@ typedef struct Source
 {
 	Sources *all;
 	const char *location;
+	const PgfTable *local; /* that folder on a folder server, if it is not in OneLake */
 	bool is_table;
 	char id[128]; /* empty if its log does not tell */
 } Source;
@@ -171,7 +177,7 @@ is_inside_item(const char *path)
 
 /* Errors name the folder.  The request goes to the server's own OneLake address. */
 static void
-read_source(Source *source, PgfLogStep step)
+read_in_onelake(Source *source, PgfLogStep step)
 {
 	PgfTable table = *source->all->clone;
 	PgfTableLog folder = {&table};
@@ -186,6 +192,22 @@ read_source(Source *source, PgfLogStep step)
 	folder.storage->close(folder.storage);
 }
 
+static void
+read_source(Source *source, PgfLogStep step)
+{
+	struct stat status;
+	PgfTableLog *folder;
+
+	if (source->local == NULL)
+		read_in_onelake(source, step);
+	else if (lstat(pgf_table_location(source->local), &status) == 0 || errno != ENOENT)
+	{
+		folder = pgf_table_storage_open(source->local);
+		pgf_table_log_run(folder, step, source);
+		pgf_table_log_close(folder);
+	}
+}
+
 static char *
 parent_of(const char *path)
 {
@@ -194,7 +216,7 @@ parent_of(const char *path)
 
 /* The table that a file lies in, or else its folder. */
 static Source
-source_of(Sources *sources, const char *path)
+onelake_source_of(Sources *sources, const char *path)
 {
 	for (const char *folder = parent_of(path); is_inside_item(folder);
 		 folder = parent_of(folder))
@@ -206,6 +228,41 @@ source_of(Sources *sources, const char *path)
 			return source;
 	}
 	return (Source){sources, parent_of(path)};
+}
+
+/* The same for a local file.  The location is NULL if no folder server covers it. */
+static Source
+local_source_of(Sources *sources, const char *path)
+{
+	Source nearest = {sources};
+
+	for (const char *folder = parent_of(path); folder[0] != '\0';
+		 folder = parent_of(folder))
+	{
+		Source source = {
+			sources, folder,
+			pgf_table_at_path(pgf_real_path(pgf_from_utf8(folder)), GetUserId())};
+
+		if (source.local == NULL)
+			continue;
+		read_source(&source, identify);
+		if (source.is_table)
+			return source;
+		if (nearest.location == NULL)
+			nearest = source;
+	}
+	return nearest;
+}
+
+/* The location is NULL if the clone's kind of server cannot reach the file. */
+static Source
+source_of(Sources *sources, const char *path)
+{
+	if (sources->clone->folder == NULL && is_inside_item(path))
+		return onelake_source_of(sources, path);
+	if (sources->clone->folder != NULL && path[0] == '/')
+		return local_source_of(sources, path);
+	return (Source){sources};
 }
 
 /* A source that cannot be identified may be any table. */
@@ -229,11 +286,20 @@ refuse_during_vacuum(const Source *source)
 	}
 }
 
-static void
+/* Returns false if the file is out of reach. */
+static bool
 check_source(Sources *sources, size_t number, const char *path)
 {
 	Source source = source_of(sources, path);
 
+	if (source.location == NULL)
+	{
+		/* What a folder's clone cannot reach may still be on a server that we vacuum.
+		 */
+		if (sources->clone->folder != NULL)
+			refuse_during_vacuum(&source);
+		return false;
+	}
 	read_source(&source, list_files);
 	if (!sources->is_stored[number])
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -244,6 +310,16 @@ check_source(Sources *sources, size_t number, const char *path)
 						  pgf_readable(path)),
 				errhint("Hold a later version, or make the clone again."));
 	refuse_during_vacuum(&source);
+	return true;
+}
+
+static bool
+in_same_folder(const char *a, const char *b)
+{
+	const char *slash = strrchr(a, '/');
+
+	return slash != NULL && strncmp(a, b, slash - a + 1) == 0 &&
+		   strchr(b + (slash - a) + 1, '/') == NULL;
 }
 
 void
@@ -253,9 +329,8 @@ pgf_secure_clone_sources(PgfTableLog *log, int64 version)
 	Sources *sources = palloc(sizeof(Sources));
 	const char *unchecked = NULL;
 
-	*sources = (Sources){log->table,
-						 pgf_to_utf8(pgf_spark_location(log->table)),
-						 {id ? id : "", version}};
+	*sources =
+		(Sources){log->table, pgf_table_location(log->table), {id ? id : "", version}};
 	pgf_release_with_context(release_paths, &sources->paths);
 	pgf_table_log_run(log, gather_paths, sources);
 	if (sources->paths.keys.count == 0)
@@ -268,13 +343,21 @@ pgf_secure_clone_sources(PgfTableLog *log, int64 version)
 		const char *path = pgf_key_set_key(&sources->paths, number).data;
 
 		CHECK_FOR_INTERRUPTS();
-		if (!is_inside_item(path))
+		if (sources->is_stored[number] ||
+			(unchecked && in_same_folder(unchecked, path)))
+			continue;
+		if (!check_source(sources, number, path))
 			unchecked = path;
-		else if (!sources->is_stored[number])
-			check_source(sources, number, path);
 	}
 
-	if (unchecked != NULL)
+	if (unchecked != NULL && log->table->folder != NULL)
+		ereport(WARNING,
+				errmsg("table \"%s\" needs files outside the folder servers that you "
+					   "may use, such as \"%s\"",
+					   log->table->label, pgf_readable(unchecked)),
+				errdetail("A hold cannot check that they are still there."),
+				errhint("Rewrite the table, so that it has files of its own."));
+	else if (unchecked != NULL)
 		ereport(WARNING,
 				errmsg("table \"%s\" needs files outside OneLake, such as \"%s\"",
 					   log->table->label, pgf_readable(unchecked)),

@@ -18,6 +18,7 @@
 #include "delta/log/key_set.h"
 #include "delta/vacuum/references.h"
 #include "fabric/rest/discovery.h"
+#include "fabric/server/options.h"
 #include "pg/text.h"
 #include "pg/try.h"
 #include "planner/rewrite_plan.h"
@@ -37,14 +38,15 @@ typedef struct Search
 	List *blockers;
 } Search;
 
-/* A lakehouse, and the first registered server through which it could be listed. */
+/* A lakehouse or a folder, and the first server through which it could be listed. */
 typedef struct Place
 {
 	Search *search;
 	const ForeignServer *foreign;
 	bool is_visible; /* the role may know the names of its tables */
 	PgfServer *server;
-	const char *lakehouse_id;
+	const char *id;			  /* see pgf_place_id() */
+	const char *lakehouse_id; /* as stored */
 	const List *tables;
 } Place;
 
@@ -92,7 +94,7 @@ note_path(void *arg, const char *path, PgfReadError *error)
 
 	if (status != PGF_FILE_ELSEWHERE)
 		found->has_ours = true;
-	else if (!pgf_onelake_url(pgf_slice(path), &url))
+	else if (path[0] != '/' && !pgf_onelake_url(pgf_slice(path), &url))
 		return true;
 	if (!found->has_any)
 		strlcpy(found->beginning, path, sizeof(found->beginning));
@@ -128,9 +130,32 @@ add_missing(const Search *search, const References *found)
 			pgf_table_log_failed(search->vacuum->table, &error);
 }
 
+static bool
+is_folder_server(const ForeignServer *foreign)
+{
+	return pgf_server_options(foreign).folder != NULL;
+}
+
+/*
+ * A folder may hold a clone of a lakehouse's table, but seldom does.  So one that
+ * cannot be searched stops that table's vacuum only if some folder has a held table.
+ */
+static bool
+may_pass_over(const Place *place)
+{
+	return place->search->vacuum->table->folder == NULL &&
+		   is_folder_server(place->foreign) &&
+		   pgf_store_one("SELECT hold_id FROM fabric_private.hold"
+						 " JOIN fabric_private.lake_table USING (table_id)"
+						 " WHERE lakehouse_id = $1::uuid LIMIT 1",
+						 PGF_FOLDERS_ID) == NULL;
+}
+
 static void
 cannot_rule_out(const Place *place, const char *what, const ErrorData *error)
 {
+	if (may_pass_over(place))
+		return;
 	if (what == NULL || !place->is_visible)
 		what = psprintf("server \"%s\"", place->foreign->servername);
 	place->search->blockers = pgf_add_blocker(
@@ -183,12 +208,12 @@ load_server(void *argument)
 }
 
 static const Place *
-place_of(const Search *search, const char *lakehouse_id)
+place_of(const Search *search, const char *id)
 {
 	ListCell *cell;
 
 	foreach (cell, search->places)
-		if (strcmp(((const Place *) lfirst(cell))->lakehouse_id, lakehouse_id) == 0)
+		if (strcmp(((const Place *) lfirst(cell))->id, id) == 0)
 			return lfirst(cell);
 	return NULL;
 }
@@ -200,7 +225,8 @@ list_lakehouse(void *argument)
 	Search *search = place->search;
 
 	place->lakehouse_id = pgf_lakehouse(place->server)->id;
-	if (place_of(search, place->lakehouse_id) != NULL)
+	place->id = pgf_place_id(place->server);
+	if (place_of(search, place->id) != NULL)
 		return;
 	place->tables = pgf_clone_cache_tables(place->server, search->vacuum->job != NULL);
 	search->places = lappend(search->places, place);
@@ -246,6 +272,9 @@ find_places(Search *search)
 	{
 		Place *place = palloc(sizeof(Place));
 
+		/* Fabric cannot read this host's files, so no clone there needs them. */
+		if (search->vacuum->table->folder != NULL && !is_folder_server(lfirst(cell)))
+			continue;
 		*place = (Place){search, lfirst(cell)};
 		if (attempt(load_server, place))
 			loaded = lappend(loaded, place);
@@ -274,7 +303,7 @@ static const PgfCachedTable *
 source_of(const Search *search, const References *found)
 {
 	const PgfCachedTable *source = pgf_clone_cache_table_around(found->beginning);
-	const Place *place = source ? place_of(search, source->lakehouse_id) : NULL;
+	const Place *place = source ? place_of(search, source->place_id) : NULL;
 
 	if (place == NULL || place->server->other_lakehouse != NULL ||
 		pgf_shortcut_target(pgf_table(place->server, source->schema, source->name)))
@@ -365,8 +394,8 @@ note_raises(const Place *place)
 		const PgfTable *raised =
 			pgf_table(place->server, pgf_field(raise->job, "schema_name"),
 					  pgf_field(raise->job, "relation_name"));
-		PgfCachedTable *table = pgf_clone_cache_table_around(
-			pgf_to_utf8(psprintf("%s/", pgf_spark_location(raised))));
+		PgfCachedTable *table =
+			pgf_clone_cache_table_around(psprintf("%s/", pgf_table_location(raised)));
 
 		if (table != NULL)
 			table->raised_retention_ms =
@@ -446,7 +475,7 @@ own_references(const Search *search)
 {
 	const PgfVacuum *vacuum = search->vacuum;
 	PgfNeededVersions needed =
-		vacuum->table->folder
+		vacuum->table->server == NULL
 			? (PgfNeededVersions){vacuum->survey->plan.now_ms}
 			: versions_needed_in(search, pgf_lakehouse(vacuum->table->server)->id);
 	References *found = new_references(search, vacuum->location, needed);
@@ -474,7 +503,7 @@ pgf_clone_blockers(PgfVacuum *vacuum, Oid role)
 	if (!survey->takes_files && survey->plan.last_cutoff_ms < survey->plan.now_ms)
 		return NIL;
 
-	if (vacuum->table->folder == NULL)
+	if (vacuum->table->server != NULL)
 		search_places(&search);
 	own = own_references(&search);
 	if (!has_our_files(&search, own))

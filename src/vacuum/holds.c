@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_authid.h"
 #include "miscadmin.h"
 
 #include "delta/snapshot/retention.h"
@@ -14,6 +15,7 @@
 #include "pg/wait.h"
 #include "planner/rewrite_plan.h"
 #include "table/eligibility.h"
+#include "table/folder_server.h"
 #include "table/period.h"
 #include "vacuum/clone_sources.h"
 #include "vacuum/holds.h"
@@ -91,8 +93,17 @@ has_moved(const PgfServer *server, const PgfRecord *hold)
 {
 	Namesake namesake = {pgf_table(server, pgf_field(hold, "schema_name"),
 								   pgf_field(hold, "relation_name"))};
-	ErrorData *error = pgf_try(identify, &namesake);
+	ErrorData *error;
 
+	/* The hold may be in another server's folder, or in one that we can no longer read.
+	 */
+	if (server->folder != NULL && namesake.table->path_in_root == NULL)
+		namesake.table =
+			pgf_table_at_path(namesake.table->folder, BOOTSTRAP_SUPERUSERID);
+	if (namesake.table == NULL)
+		return true;
+
+	error = pgf_try(identify, &namesake);
 	if (error != NULL && error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
 		ReThrowError(error);
 	return namesake.delta_id == NULL ||
@@ -177,7 +188,7 @@ pgf_refresh_holds(PgfTableLog *log)
 List *
 pgf_hold_blockers(PgfVacuum *vacuum)
 {
-	List *holds = vacuum->table->folder ? NIL : holds_of(vacuum->log);
+	List *holds = vacuum->table->server ? holds_of(vacuum->log) : NIL;
 	List *blockers = NIL;
 	ListCell *cell;
 

@@ -34,11 +34,13 @@ pgf_resolve_lakehouse_table(const char *text)
 	ErrorData *error;
 
 	if (pgf_is_folder_name(text))
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot maintain folder \"%s\"", text),
-			errdetail("Folders can only be read, since Fabric's Spark does the work."),
-			errhint("Name a table of a lakehouse."));
+	{
+		PgfTable *table = pgf_resolve_path(text);
+
+		if (table == NULL)
+			pgf_refuse_bare_folder(text);
+		return table;
+	}
 
 	if ((error = pgf_try(look_in_onelake, &lookup)) == NULL)
 		return lookup.table;

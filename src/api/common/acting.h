@@ -9,12 +9,12 @@
 
 extern void pgf_prevent_if_read_only(FunctionCallInfo fcinfo);
 
-/* Resolves a name by OneLake's spelling if it can, and refuses a folder. */
+/* Resolves a name by OneLake's spelling if it can, and refuses a bare folder. */
 extern PgfTable *pgf_resolve_lakehouse_table(const char *text);
 
 /*
  * Resolves the first argument, table_name.  Refuses a read-only transaction before any
- * network traffic, and then a folder.
+ * network traffic, and then a bare folder.
  */
 extern PgfTable *pgf_table_to_act_on(FunctionCallInfo fcinfo);
 

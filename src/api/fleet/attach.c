@@ -50,7 +50,8 @@ existing_server(const Workspace *workspace, const char *id, const char *name)
 		const ForeignServer *server = lfirst(cell);
 		PgfServer options = pgf_server_options(server);
 
-		if (means(options.workspace, workspace->id, workspace->name) &&
+		if (options.folder == NULL &&
+			means(options.workspace, workspace->id, workspace->name) &&
 			means(options.lakehouse, id, name))
 			return server->servername;
 	}
@@ -149,6 +150,7 @@ pgf_sql_attach_workspace(PG_FUNCTION_ARGS)
 
 	pgf_prevent_if_read_only(fcinfo);
 	workspace.model = pgf_resolve_server(pgf_optional_text(fcinfo, 0));
+	pgf_require_fabric(workspace.model, "attach_workspace()");
 
 	/* Whoever owns the copy can read the secret in it. */
 	if (!has_privs_of_role(GetUserId(), GetForeignServer(workspace.model->oid)->owner))

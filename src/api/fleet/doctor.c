@@ -1,11 +1,14 @@
 /*
  * doctor.c
- *	  fabric.doctor(): each step of reaching a lakehouse, tried afresh.
+ *	  fabric.doctor(): each step of reaching a lakehouse or a folder, tried afresh.
  *
  * A step makes the call that real work makes, so its error and hint are the diagnosis.
  * One whose need was not met is not tried, and thus a fault is reported once.
  */
 #include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "access/xlog.h"
 #include "miscadmin.h"
@@ -18,7 +21,9 @@
 #include "pg/store.h"
 #include "pg/text.h"
 #include "pg/try.h"
+#include "table/listing.h"
 #include "table/server_name.h"
+#include "table/table_scan.h"
 
 typedef enum Verdict
 {
@@ -33,6 +38,7 @@ typedef struct Doctor
 	Oid server_oid;
 	PgfServer *server;
 	List *endpoint_tables;
+	List *folder_tables; /* of PgfListedTable */
 
 	/* The current step's target, and what it found if it passed. */
 	PgfHttpRequest *probe;
@@ -291,6 +297,77 @@ check_lakehouse(Doctor *doctor)
 }
 
 static void
+try_root(void *argument)
+{
+	Doctor *doctor = argument;
+
+	doctor->server = pgf_server_load(doctor->server_oid, GetUserId());
+	doctor->folder_tables = pgf_list_tables(doctor->server);
+	doctor->finding = psprintf("found \"%s\"", doctor->server->folder);
+}
+
+static void
+try_reading(void *argument)
+{
+	Doctor *doctor = argument;
+	ListCell *cell;
+
+	doctor->folder_tables =
+		pgf_read_listed_tables(doctor->folder_tables, pgf_has_commits, 0);
+	foreach (cell, doctor->folder_tables)
+	{
+		const PgfListedTable *listed = lfirst(cell);
+
+		if (listed->error != NULL)
+			ReThrowError(listed->error);
+	}
+	doctor->finding = psprintf("lists %s", count_of(doctor->folder_tables, "table"));
+}
+
+/* Asks the operating system and makes no file, since reading functions write nothing.
+ */
+static void
+check_writable(const char *path)
+{
+	if (faccessat(AT_FDCWD, pgf_to_utf8(path), W_OK | X_OK, AT_EACCESS) != 0)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot write to folder \"%s\": %m", path),
+				errhint("Let PostgreSQL's operating system user write to each table's "
+						"folders, for example through their group. Until then, the "
+						"table can only be checked."));
+}
+
+/* Jobs write only inside tables, so the root matters only while there is none. */
+static void
+try_writing(void *argument)
+{
+	Doctor *doctor = argument;
+	ListCell *cell;
+
+	if (doctor->folder_tables == NIL)
+		check_writable(doctor->server->folder);
+	foreach (cell, doctor->folder_tables)
+	{
+		const char *folder = ((const PgfListedTable *) lfirst(cell))->table->folder;
+
+		CHECK_FOR_INTERRUPTS();
+		check_writable(folder);
+		check_writable(psprintf("%s/" PGF_LOG_FOLDER, folder));
+	}
+	doctor->finding = doctor->folder_tables ? "may write to each table and its log"
+											: "may write to the folder";
+}
+
+static void
+check_folder(Doctor *doctor)
+{
+	Blocker root = attempt(doctor, "folder", NULL, try_root);
+	Blocker reading = attempt(doctor, "read access", root, try_reading);
+
+	attempt(doctor, "write access", reading, try_writing);
+}
+
+static void
 check_worker(Doctor *doctor, const PgfRecord *worker)
 {
 	const char *step = pgf_field(worker, "worker");
@@ -330,7 +407,10 @@ pgf_sql_doctor(PG_FUNCTION_ARGS)
 	List *workers;
 	ListCell *cell;
 
-	check_lakehouse(&doctor);
+	if (pgf_server_options(GetForeignServer(doctor.server_oid)).folder != NULL)
+		check_folder(&doctor);
+	else
+		check_lakehouse(&doctor);
 
 	workers = pgf_store("SELECT * FROM fabric.worker_status ORDER BY worker");
 	foreach (cell, workers)

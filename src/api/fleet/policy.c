@@ -69,14 +69,14 @@ fit_pattern(PgfPattern *pattern, const PgfListing *listing)
 {
 	const char *tables = pgf_listing_json(listing);
 
-	respell(tables, "schema", "schema_name", &pattern->schema, "relation_name",
+	respell(tables, "schema", "schema", &pattern->schema, "relation_name",
 			(PgfPatternPart){"*", true});
-	respell(tables, "table", "relation_name", &pattern->name, "schema_name",
+	respell(tables, "table", "relation_name", &pattern->name, "schema",
 			pattern->schema);
 	return pgf_field_count(
 		pgf_store_one(
 			"SELECT count(*) FROM json_array_elements($1::json) t"
-			" WHERE fabric_private.matches(t ->> 'schema_name', $2, $3::boolean)"
+			" WHERE fabric_private.matches(t ->> 'schema', $2, $3::boolean)"
 			" AND fabric_private.matches(t ->> 'relation_name', $4, $5::boolean)",
 			tables, pattern->schema.text, pgf_bool_argument(pattern->schema.is_wild),
 			pattern->name.text, pgf_bool_argument(pattern->name.is_wild)),
@@ -90,15 +90,15 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
 	const char *scope_id;
 
-	scope_id =
-		pgf_field(pgf_store_one("INSERT INTO fabric_private.sweep_scope"
-								" (server_name, role_name, workspace_id, lakehouse_id)"
-								" VALUES ($1, $2, $3::uuid, $4::uuid)"
-								" ON CONFLICT (server_name, role_name, lakehouse_id)"
-								" DO UPDATE SET retry_at = NULL RETURNING scope_id",
-								server->name, GetUserNameFromId(GetUserId(), false),
-								lakehouse->workspace_id, lakehouse->id),
-				  "scope_id");
+	scope_id = pgf_field(
+		pgf_store_one("INSERT INTO fabric_private.sweep_scope"
+					  " (server_name, role_name, workspace_id, lakehouse_id,"
+					  " folder) VALUES ($1, $2, $3::uuid, $4::uuid, $5)"
+					  " ON CONFLICT (server_name, role_name, lakehouse_id, folder)"
+					  " DO UPDATE SET retry_at = NULL RETURNING scope_id",
+					  server->name, GetUserNameFromId(GetUserId(), false),
+					  lakehouse->workspace_id, lakehouse->id, server->folder),
+		"scope_id");
 
 	pgf_store("SELECT fabric_private.store_policy($1::bigint, $2::jsonb || "
 			  "jsonb_build_object("

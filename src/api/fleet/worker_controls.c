@@ -105,6 +105,7 @@ capacity_to_budget(FunctionCallInfo fcinfo)
 
 	pgf_prevent_if_read_only(fcinfo);
 	server = pgf_resolve_server(pgf_optional_text(fcinfo, 0));
+	pgf_require_fabric(server, "budgets");
 	capacity_id = pgf_capacity_id(server);
 	pgf_note_capacity(server, capacity_id);
 	pgf_wake_at_commit(PGF_RUNNER);

@@ -11,6 +11,10 @@
 #include "fabric/server/options.h"
 #include "health/health.h"
 #include "pg/try.h"
+#include "fabric/server/local_path.h"
+#include "table/folder_server.h"
+#include "table/listing.h"
+#include "table/location.h"
 #include "table/table_scan.h"
 
 PG_FUNCTION_INFO_V1(pgf_sql_table_health);
@@ -38,11 +42,13 @@ source_argument(FunctionCallInfo fcinfo, const char *place)
 	return source;
 }
 
-/* The server that an argument names, or NULL if it names a folder. */
+/* The server that an argument names, or NULL for a folder that is no server's root. */
 static const PgfServer *
 server_argument(const char *place)
 {
-	return place && pgf_is_folder_name(place) ? NULL : pgf_resolve_server(place);
+	const char *path = place ? pgf_folder_path(place) : NULL;
+
+	return path ? pgf_server_at_path(pgf_real_path(path)) : pgf_resolve_server(place);
 }
 
 static void
@@ -230,10 +236,12 @@ pgf_sql_tables(PG_FUNCTION_ARGS)
 {
 	const char *place = pgf_optional_text(fcinfo, 0);
 	const PgfServer *server = server_argument(place);
-	List *tables =
-		server ? pgf_read_listed_tables(pgf_onelake_list(server),
-										describe_lakehouse_table, sizeof(Description))
-			   : pgf_read_folder_tables(place, describe_log, sizeof(Description));
+	PgfTableReader describe =
+		server && !server->folder ? describe_lakehouse_table : describe_log;
+	List *tables = server
+					   ? pgf_read_listed_tables(pgf_list_tables(server), describe,
+												sizeof(Description))
+					   : pgf_read_folder_tables(place, describe, sizeof(Description));
 	List *synced = NIL;
 	bool sync_is_known = find_synced(server, &synced);
 	PgfRows *rows = pgf_rows_begin(fcinfo);

@@ -77,7 +77,7 @@ optimize_arguments(FunctionCallInfo fcinfo)
 static PgfTable *
 table_to_try(const char *name)
 {
-	return pgf_is_folder_name(name) ? pgf_folder(name)
+	return pgf_is_folder_name(name) ? pgf_resolve_table(name, NULL)
 									: pgf_resolve_lakehouse_table(name);
 }
 
@@ -89,7 +89,7 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 	const PgfTable *table =
 		dry_run ? table_to_try(pgf_required_text(fcinfo, 0, "table_name"))
 				: pgf_table_to_act_on(fcinfo);
-	int64 live = table->folder ? -1 : pgf_live_compaction(table);
+	int64 live = table->server == NULL ? -1 : pgf_live_compaction(table);
 	PgfDecision decision;
 
 	options.then_vacuum = pgf_required_bool(fcinfo, 5, "then_vacuum");

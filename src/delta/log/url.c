@@ -171,6 +171,20 @@ canonical_url(PgfOneLakeUrl url, PgfArena *scratch, PgfReadError *error)
 	return text;
 }
 
+/* Takes "file:" and any host off a path, in any letter case. */
+static PgfSlice
+without_file_host(PgfSlice path)
+{
+	size_t length = strlen("file:");
+
+	if (path.length <= length || strncasecmp(path.data, "file:/", length + 1) != 0)
+		return path;
+	if (path.length > length + 1 && path.data[length + 1] == '/')
+		for (length += 2; length < path.length && path.data[length] != '/';)
+			length++;
+	return (PgfSlice){path.data + length, path.length - length};
+}
+
 const char *
 pgf_canonical_path(const char *location, PgfSlice path, bool is_absolute,
 				   PgfArena *scratch, PgfReadError *error)
@@ -186,6 +200,8 @@ pgf_canonical_path(const char *location, PgfSlice path, bool is_absolute,
 			return NULL;
 		path = pgf_slice(joined);
 	}
+	else if (location[0] == '/')
+		path = without_file_host(path);
 
 	if (!pgf_slice_starts(path, "/"))
 		return pgf_onelake_url(path, &url) ? canonical_url(url, scratch, error)

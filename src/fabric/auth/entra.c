@@ -108,6 +108,7 @@ pgf_token(const PgfServer *server, PgfAudience audience)
 {
 	PgfToken *cached = cached_token(server, audience);
 
+	pgf_require_fabric(server, "Fabric's services");
 	if (cached->value == NULL || pgf_clock_ms() >= cached->renew_at)
 	{
 		PgfToken fresh = fetch_token(server, audience);

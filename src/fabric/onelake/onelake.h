@@ -34,6 +34,9 @@ extern List *pgf_onelake_list(const PgfServer *server);
 extern PgfListedTable *pgf_unlisted_tables(const PgfServer *server, const char *schema,
 										   ErrorData *error);
 
+/* Returns an error if "name", from pgf_readable(), has lost characters of "utf8". */
+extern ErrorData *pgf_check_spelling(const char *name, const char *utf8);
+
 /* The same folders as a list of PgfTable.  Any listing that fails is an error. */
 extern List *pgf_onelake_tables(const PgfServer *server);
 

@@ -136,8 +136,8 @@ refuse_name(void *name)
  * Returns an error for a name that the database's encoding cannot hold.  The table is
  * then listed with that error, and the other tables are not affected.
  */
-static ErrorData *
-check_spelling(const char *name, const char *utf8)
+ErrorData *
+pgf_check_spelling(const char *name, const char *utf8)
 {
 	if (strcmp(pgf_to_utf8(name), utf8) == 0)
 		return NULL;
@@ -158,7 +158,7 @@ tables_of_schema(const PgfServer *server, const char *schema, bool is_shortcut,
 		PgfListedTable *listed = listed_table(server, schema, name);
 
 		listed->is_shortcut = is_shortcut || items[i].is_shortcut;
-		listed->error = check_spelling(name, items[i].name);
+		listed->error = pgf_check_spelling(name, items[i].name);
 		tables = lappend(tables, listed);
 	}
 	return tables;
@@ -187,7 +187,7 @@ tables_or_failure(const PgfServer *server, const Subfolder *folder,
 				  const PgfStorageCall *call)
 {
 	const char *schema = pgf_readable(folder->name);
-	ErrorData *error = check_spelling(schema, folder->name);
+	ErrorData *error = pgf_check_spelling(schema, folder->name);
 	PgfListedTable *failure;
 
 	if (error != NULL)

@@ -184,7 +184,10 @@ pgf_lakehouse(const PgfServer *server)
 	Discovered *known = remembered(server);
 	PgfLakehouse *lakehouse = palloc0(sizeof(PgfLakehouse));
 
-	if (server->other_lakehouse != NULL)
+	if (server->folder != NULL)
+		*lakehouse =
+			(PgfLakehouse){PGF_FOLDERS_ID, PGF_FOLDERS_ID, .has_schemas = true};
+	else if (server->other_lakehouse != NULL)
 		*lakehouse = *server->other_lakehouse;
 	else if (pgf_clock_ms() < known->valid_until)
 		*lakehouse = known->lakehouse;
@@ -202,6 +205,8 @@ pgf_capacity_id(const PgfServer *server)
 	const char *workspace_id = pgf_lakehouse(server)->workspace_id;
 	char *known = remembered(server)->capacity_id;
 
+	if (server->folder != NULL)
+		return PGF_FOLDERS_ID;
 	if (known[0] == '\0')
 	{
 		const PgfJson *workspace =

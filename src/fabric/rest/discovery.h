@@ -12,6 +12,12 @@
 #include "fabric/server/server.h"
 #include "pg/text.h"
 
+/*
+ * In our tables, all folder servers count as one lakehouse, and this is its id and that
+ * of its workspace and capacity.  PgfTable.stored_schema tells their tables apart.
+ */
+#define PGF_FOLDERS_ID "00000000-0000-0000-0000-000000000000"
+
 typedef struct PgfLakehouse
 {
 	char workspace_id[PGF_GUID_SIZE];

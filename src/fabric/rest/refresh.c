@@ -40,6 +40,8 @@ pgf_refresh_endpoint(const PgfServer *server)
 	PgfServer *with_short_timeouts = palloc(sizeof(PgfServer));
 	const ErrorData *error;
 
+	if (server->folder != NULL)
+		return;
 	*with_short_timeouts = *server;
 	with_short_timeouts->route.connect_timeout_ms =
 		Min(server->route.connect_timeout_ms, REFRESH_TIMEOUT_MS);

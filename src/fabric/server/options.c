@@ -221,6 +221,16 @@ read_path(const char *name, char *value, void *field)
 }
 
 static void
+read_folder(const char *name, char *value, void *field)
+{
+	read_path(name, value, field);
+	canonicalize_path(value);
+	if (strcmp(value, "/") == 0)
+		invalid_value(name, "Give the folder that holds the tables, not the root of "
+							"the file system.");
+}
+
+static void
 read_tenant(const char *name, char *value, void *field)
 {
 	const char *const *tenant = field;
@@ -270,6 +280,8 @@ static const Option known_options[] = {
 	SERVER("sql_endpoint", true, read_sql_host, sql_endpoint, NULL),
 	SERVER("ca_file", true, read_path, route.ca_file, NULL),
 	SERVER("proxy", true, read_proxy, route.proxy, NULL),
+
+	SERVER("folder", true, read_folder, folder, NULL),
 
 	MAPPING("tenant_id", false, read_tenant, tenant_id),
 	MAPPING("client_id", false, read_id, client_id),
@@ -352,6 +364,8 @@ pgf_options_apply(List *options, Oid catalog, PgfServer *server)
 {
 	const char *privileged = apply_options(options, catalog, server);
 
+	if (server->folder != NULL)
+		server->health_source = PGF_SOURCE_DELTA_LOG;
 	if (server->access_token != NULL && server->auth == PGF_AUTH_APPLICATION)
 		server->auth = PGF_AUTH_GIVEN_TOKEN;
 	return privileged;
@@ -399,6 +413,28 @@ check_credential(const PgfServer *server)
 
 void (*pgf_check_engine_hook)(const PgfServer *server);
 
+/* Throws if a folder server has an option that concerns Fabric. */
+static void
+check_folder_options(List *options)
+{
+	ListCell *cell;
+
+	foreach (cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+		const char *name = option->defname;
+
+		if (strcmp(name, "folder") == 0 || strcmp(name, "job_timeout") == 0 ||
+			(strcmp(name, "engine") == 0 &&
+			 pg_strcasecmp(pgf_trim(defGetString(option)), "native") == 0))
+			continue;
+		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+				errmsg("option \"%s\" conflicts with option \"folder\"", name),
+				errdetail("It concerns Fabric, which a folder server does not use."),
+				errhint("A folder server takes only job_timeout and engine 'native'."));
+	}
+}
+
 void
 pgf_options_validate(List *options, Oid catalog)
 {
@@ -410,10 +446,14 @@ pgf_options_validate(List *options, Oid catalog)
 				errmsg("only a superuser may set option \"%s\"", privileged),
 				errhint("Ask a superuser to create or alter this object."));
 
-	if (catalog == ForeignServerRelationId && (!server.workspace || !server.lakehouse))
+	if (server.folder != NULL)
+		check_folder_options(options);
+	else if (catalog == ForeignServerRelationId &&
+			 (!server.workspace || !server.lakehouse))
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
 				errmsg("a server needs the options workspace and lakehouse"),
-				errhint("Give each as its name in Fabric or as its GUID."));
+				errhint("Give each as its name in Fabric or as its GUID. For tables on "
+						"the database host, give the option folder instead."));
 	if (catalog == ForeignServerRelationId)
 		pgf_check_engine_hook(&server);
 	if (catalog == UserMappingRelationId)

@@ -14,7 +14,9 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include "fabric/server/local_path.h"
 #include "fabric/server/options.h"
+#include "pg/text.h"
 
 #define WRAPPER_NAME "fabric_fdw"
 
@@ -67,9 +69,10 @@ find_mapping(const ForeignServer *server, Oid role)
 PgfServer *
 pgf_server_load(Oid server_oid, Oid role)
 {
+	static const UserMapping no_mapping;
 	ForeignServer *foreign = GetForeignServer(server_oid);
 	PgfServer *server = palloc0(sizeof(PgfServer));
-	UserMapping *mapping;
+	const UserMapping *mapping;
 	const char *on_server;
 	const char *on_mapping;
 
@@ -78,8 +81,8 @@ pgf_server_load(Oid server_oid, Oid role)
 				errmsg("server \"%s\" is not a lakehouse", foreign->servername),
 				errhint("Name a server of the foreign-data wrapper %s.", WRAPPER_NAME));
 
-	mapping = find_mapping(foreign, role);
 	on_server = pgf_options_apply(foreign->options, ForeignServerRelationId, server);
+	mapping = server->folder != NULL ? &no_mapping : find_mapping(foreign, role);
 	on_mapping = pgf_options_apply(mapping->options, UserMappingRelationId, server);
 
 	/*
@@ -99,7 +102,23 @@ pgf_server_load(Oid server_oid, Oid role)
 	server->mapping_oid = mapping->umid;
 	server->fingerprint =
 		hash_options(mapping->options, hash_options(foreign->options, 0));
+	if (server->folder != NULL)
+	{
+		server->folder = pgf_real_path(server->folder);
+		server->folder_utf8 = pgf_to_utf8(server->folder);
+	}
 	return server;
+}
+
+void
+pgf_require_fabric(const PgfServer *server, const char *what)
+{
+	if (server->folder != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use %s with server \"%s\"", what, server->name),
+				errdetail("That needs Fabric, and the server is a folder on the "
+						  "database host."),
+				errhint("Name the server of a lakehouse."));
 }
 
 PgfServer

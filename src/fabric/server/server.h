@@ -43,6 +43,13 @@ typedef struct PgfServer
 	uint64 fingerprint;			/* hash of the server's and mapping's options */
 	bool is_for_foreign_tables; /* errors then do not suggest the Delta log */
 
+	/*
+	 * The root of a folder server, which has no workspace, lakehouse or credential.
+	 * pgf_server_load() makes it a real path; see local_path.h.
+	 */
+	const char *folder;
+	const char *folder_utf8;
+
 	const char *workspace; /* as typed: a name or a GUID */
 	const char *lakehouse;
 
@@ -78,11 +85,14 @@ typedef struct PgfServer
 } PgfServer;
 
 /*
- * Reads a server from the catalogs, as "role", who needs a user mapping.  The result is
- * palloc'd, and can be used after the transaction has ended.  Check USAGE first, unless
- * it is to wind up work that is already under way.
+ * Reads a server from the catalogs, as "role", who needs a user mapping unless it is a
+ * folder server.  The result is palloc'd, and can be used after the transaction has
+ * ended.  Check USAGE first, unless it is to wind up work that is already under way.
  */
 extern PgfServer *pgf_server_load(Oid server_oid, Oid role);
+
+/* Throws if this is a folder server.  "what" is the feature, to follow "cannot use". */
+extern void pgf_require_fabric(const PgfServer *server, const char *what);
 
 extern void pgf_server_check_usage(Oid server_oid, Oid role);
 

@@ -22,6 +22,24 @@ CREATE FUNCTION fabric_private.ms_until(moment timestamptz) RETURNS bigint
     LANGUAGE sql STRICT
     RETURN greatest(ceil(extract(epoch FROM moment - clock_timestamp()) * 1000), 0)::bigint;
 
+-- All folder servers count as one lakehouse, workspace and capacity, with this id.
+CREATE FUNCTION fabric_private.folders_id() RETURNS uuid
+    LANGUAGE sql IMMUTABLE
+    RETURN uuid '00000000-0000-0000-0000-000000000000';
+
+/*
+ * The schema that a server gives a table, from lake_table.schema_name.  "root" is a folder server's
+ * folder, and null for a lakehouse.  Returns null if that folder server does not have the table.
+ */
+CREATE FUNCTION fabric_private.schema_name(root text, stored_schema text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN root IS NULL THEN stored_schema
+                WHEN stored_schema = root THEN 'dbo'
+                WHEN regexp_replace(stored_schema, '/[^/]*$', '') = root
+                    THEN split_part(stored_schema, '/', -1) END;
+
+GRANT EXECUTE ON FUNCTION fabric_private.folders_id, fabric_private.schema_name TO fabric_reader;
+
 -- Locks a table until the transaction ends, and returns its id.
 CREATE FUNCTION fabric_private.lock_table(
     workspace uuid, lakehouse uuid, schema_name text, relation_name text) RETURNS bigint

@@ -1,14 +1,15 @@
 
 -- An exact table name outranks an exact schema, then more letters, then a newer policy.
 CREATE FUNCTION fabric_private.winning_policy(
-    lakehouse_id uuid, schema_name text, relation_name text)
-RETURNS TABLE (policy_id bigint, server_name text)
+    lakehouse_id uuid, stored_schema text, relation_name text)
+RETURNS TABLE (policy_id bigint, server_name text, schema_name text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT p.policy_id, s.server_name
+    SELECT p.policy_id, s.server_name, schema_name
     FROM fabric_private.policy p
     JOIN fabric_private.sweep_scope s USING (scope_id)
-    WHERE s.lakehouse_id = winning_policy.lakehouse_id
+    CROSS JOIN fabric_private.schema_name(s.folder, stored_schema)
+    WHERE s.lakehouse_id = winning_policy.lakehouse_id AND schema_name IS NOT NULL
       AND fabric_private.matches(schema_name, p.schema_part, p.schema_is_wild)
       AND fabric_private.matches(relation_name, p.name_part, p.name_is_wild)
     ORDER BY p.name_is_wild, p.schema_is_wild,
@@ -25,7 +26,7 @@ CREATE FUNCTION fabric_private.assign_policies(
 LANGUAGE sql
 BEGIN ATOMIC
     WITH assigned AS (
-        SELECT t.*, l.is_shortcut, p.policy_id, p.server_name
+        SELECT t.table_id, t.relation_name, l.is_shortcut, p.*
         FROM unnest(tables) l
         JOIN fabric_private.lake_table t USING (schema_name, relation_name)
         LEFT JOIN fabric_private.winning_policy(t.lakehouse_id, l.schema_name, l.relation_name) p

@@ -21,12 +21,11 @@ JOIN fabric_private.suspension u USING (scope_id)
 WHERE s.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.policies IS 'what the background workers look after, and how';
-COMMENT ON COLUMN fabric.policies.table_count IS 'tables for which this is the most specific policy';
-COMMENT ON COLUMN fabric.policies.status IS 'active, or why not';
 
 -- What was found before a server began to fail is no longer known to be true.
 CREATE VIEW fabric.fleet WITH (security_barrier) AS
-SELECT w.server_name, w.table_name, t.schema_name COLLATE "default",
+SELECT w.server_name, w.table_name,
+       fabric_private.schema_name(s.folder, t.schema_name) COLLATE "default" AS schema_name,
        t.relation_name COLLATE "default" AS name, p.pattern AS policy,
        CASE WHEN s.error IS NOT NULL THEN 'error' ELSE w.decision END AS status,
        coalesce(s.error, w.reason) AS reason,
@@ -46,13 +45,6 @@ LEFT JOIN (SELECT table_id, max(ended_at) AS ended_at
 WHERE w.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.fleet IS 'every table under a policy, as its last check found it';
-COMMENT ON COLUMN fabric.fleet.status IS
-    'unchecked, healthy, needs_work, skipped (no command would help, or none may run), '
-    'damaged, missing or error';
-COMMENT ON COLUMN fabric.fleet.refused IS 'why its policy''s vacuum or statistics may not run';
-COMMENT ON COLUMN fabric.fleet.anomaly_type IS
-    '0 none, 1 invalid statistics, 2 many deleted rows, 3 many small files, 4 no recent checkpoint';
-COMMENT ON COLUMN fabric.fleet.written_at IS 'the time of its latest commit';
 
 CREATE VIEW fabric.fleet_file_sizes WITH (security_barrier) AS
 SELECT w.server_name, w.table_name, h.bin::integer, h.label AS size_range, h.file_count
@@ -82,19 +74,18 @@ FROM fabric_private.fleet_record
 WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.fleet_history IS 'each server''s totals after the last check of a day (UTC)';
-COMMENT ON COLUMN fabric.fleet_history.table_count IS 'tables under a policy whose files are known';
 
 CREATE VIEW fabric.budgets WITH (security_barrier) AS
 SELECT c.capacity_id::text, c.cu_hours_per_day, c.used_cu_hours, c.max_sessions, c.sessions,
        c.session_cu, c.parallel_jobs, c.deferred_until
 FROM fabric_private.capacity_state c
-WHERE (TABLE fabric_private.sees_all) OR c.capacity_id IN (
+WHERE c.capacity_id <> fabric_private.folders_id()
+  AND ((TABLE fabric_private.sees_all) OR c.capacity_id IN (
     SELECT capacity_id
     FROM fabric_private.sweep_scope JOIN fabric_private.lakehouse USING (lakehouse_id)
-    WHERE server_name IN (TABLE fabric_private.usable_server));
+    WHERE server_name IN (TABLE fabric_private.usable_server)));
 
 COMMENT ON VIEW fabric.budgets IS 'each capacity''s limits, and how much of them is in use';
-COMMENT ON COLUMN fabric.budgets.used_cu_hours IS 'estimated, over the last 24 hours';
 
 -- A view's functions run as its reader.  These touch no table.
 GRANT EXECUTE ON FUNCTION

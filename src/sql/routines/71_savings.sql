@@ -23,6 +23,7 @@ WITH recent AS (
           JOIN fabric_private.lakehouse USING (lakehouse_id)
           JOIN fabric_private.capacity c USING (capacity_id)
           WHERE NOT w.is_shortcut AND w.decision <> 'missing'
+            AND capacity_id <> fabric_private.folders_id()
           GROUP BY 1, 2, 4, 5) w
     JOIN recent ON day BETWEEN first_day AND last_day
     GROUP BY 1, 2

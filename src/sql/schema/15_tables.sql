@@ -23,7 +23,10 @@ CREATE TABLE fabric_private.activation (
     database_oid oid NOT NULL
 );
 
--- A table's identity, whichever server leads to it.  Its row is also its lock.
+/*
+ * A table's identity, whichever server leads to it.  Its row is also its lock.  For a table of a
+ * folder server, both ids are folders_id(), and schema_name is the real path of its parent folder.
+ */
 CREATE TABLE fabric_private.lake_table (
     table_id bigserial PRIMARY KEY,
     workspace_id uuid NOT NULL,

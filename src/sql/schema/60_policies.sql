@@ -14,7 +14,8 @@ CREATE TABLE fabric_private.sweep_scope (
     failures integer NOT NULL DEFAULT 0,
     retry_at timestamptz,
     server_options bigint,  -- a hash of those with which its tables were checked
-    UNIQUE (server_name, role_name, lakehouse_id)
+    folder text,            -- the real path of a folder server's root
+    UNIQUE NULLS NOT DISTINCT (server_name, role_name, lakehouse_id, folder)
 );
 
 CREATE TABLE fabric_private.policy (
