@@ -16,7 +16,8 @@ REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
 PG_CPPFLAGS = -Isrc -DPGF_VERSION=\"$(EXTVERSION)\"
 PG_CFLAGS = -pthread -MMD -MP -fno-semantic-interposition
 SHLIB_LINK = -pthread -lcurl -ljson-c -lsybdb -lssl -lcrypto -lsnappy -lzstd -lz -lm
-EXTRA_CLEAN = $(OBJS:.o=.d)
+SPARK_SOURCE = src/engines/maintenance.inc
+EXTRA_CLEAN = $(OBJS:.o=.d) $(SPARK_SOURCE)
 
 # Nothing here runs per row of a query, so JIT inlining would gain nothing.
 override with_llvm = no
@@ -24,7 +25,7 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 
 # These goals install what is missing or need nothing, so they must work without PGXS.
-SELF_SUFFICIENT = demo test lint bench live-check
+SELF_SUFFICIENT = demo test lint bench live-check notebook
 ifneq ($(filter-out $(SELF_SUFFICIENT),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
@@ -33,6 +34,12 @@ endif
 
 # A new version changes PGF_VERSION, which no header shows.
 $(OBJS): $(EXTENSION).control
+
+# The Python that runs in Spark is compiled in, as one string literal for each line.
+src/engines/spark_statement.o print-cppflags: $(SPARK_SOURCE)
+
+$(SPARK_SOURCE): src/engines/maintenance.py
+	sed 's/[\\"?]/\\&/g; s/.*/"&",/' $< > $@
 
 # The folder is a prerequisite too, so that removing a file rebuilds the script.
 sql_in = $(sort $(wildcard src/sql/$(1)/*.sql)) src/sql/$(1)
@@ -60,6 +67,9 @@ bench:
 
 live-check:
 	@tools/live-check
+
+notebook:
+	@tools/python -m support.notebook
 
 deb:
 	PG_CONFIG=$(PG_CONFIG) tools/deb $(EXTVERSION)

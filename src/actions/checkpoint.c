@@ -1,33 +1,13 @@
 /*
  * checkpoint.c
- *	  The action checkpoint.
+ *	  The action "checkpoint", which spares readers the replay of a long log.
  */
 #include "postgres.h"
 
 #include "actions/actions.h"
+#include "actions/plan.h"
 #include "fabric/rest/refresh.h"
-#include "pg/quote.h"
 #include "planner/target.h"
-#include "table/spark.h"
-
-/*
- * No SQL command writes a checkpoint.  DeltaLog.checkpoint() takes the snapshot that
- * the session has cached, which describing the table brings up to date.  By default it
- * only logs a failure.
- */
-static const char *
-script(const PgfTable *table)
-{
-	return psprintf(
-		"%s.collect()\n"
-		"delta_log = spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(\n"
-		"    spark._jsparkSession, %s)\n"
-		"throwing = 'spark.databricks.delta.checkpoint.exceptionThrowing.enabled'\n"
-		"with settings(spark, {throwing: True}):\n"
-		"  delta_log.checkpoint()",
-		pgf_spark_sql(psprintf("DESCRIBE DETAIL %s", pgf_spark_table(table))),
-		pgf_json_literal(pgf_spark_location(table)));
-}
 
 static void
 prepare(const PgfJob *job, PgfCommand *command)
@@ -40,7 +20,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 		target.checkpoint_version >= options.checkpoint_from)
 		command->needless = "not run: another writer has written a checkpoint";
 	else
-		command->script = script(job->table);
+		pgf_begin_plan(job, command);
 }
 
 /* Nothing shows who wrote a checkpoint, and another writer's serves as well. */

@@ -2,21 +2,20 @@
  * optimize.c
  *	  The actions optimize and purge, which rewrite files without changing any row.
  *
- * The script's result is {"files_removed": N, "files_added": N}.
+ * An engine's result is {"files_removed": N, "files_added": N}.
  */
 #include "postgres.h"
 
 #include "actions/actions.h"
 #include "actions/changed_rows.h"
+#include "actions/plan.h"
 #include "actions/vacuum.h"
 #include "delta/log/operation.h"
 #include "fabric/rest/refresh.h"
 #include "jobs/engine.h"
-#include "pg/quote.h"
 #include "pg/text.h"
 #include "planner/damage.h"
 #include "planner/target.h"
-#include "table/spark.h"
 
 /* What some commits did. */
 typedef struct Tally
@@ -29,7 +28,7 @@ typedef struct Tally
 /* The commits since a job was submitted. */
 typedef struct History
 {
-	const char *mark;
+	const char *tag;
 	const char *operation;
 	PgfArena arena;
 
@@ -37,54 +36,23 @@ typedef struct History
 	Tally commit;
 	Tally *counts_toward; /* one of the next two, or NULL */
 
-	Tally marked;
-	Tally unmarked; /* the same command, with nothing to show who ran it */
+	Tally tagged;
+	Tally untagged; /* the same command, with nothing to show who ran it */
 } History;
 
-static const char *
-statement(const PgfTarget *target, const PgfRemedyOptions *options,
-		  const PgfRewritePlan *plan)
-{
-	const char *table = pgf_spark_table(target->table);
-	const char *where = pgf_filter_clause(plan->filter);
-
-	if (plan->mode == PGF_REWRITE_PURGE)
-		return psprintf("REORG TABLE %s%s APPLY (PURGE)", table, where);
-	return psprintf("OPTIMIZE %s%s%s%s%s", table, options->full ? " FULL" : "", where,
-					pgf_zorder_clause(target->table, target->layout, options),
-					options->vorder == PGF_VORDER_ON ? " VORDER" : "");
-}
-
 /*
- * Unless a table property decides, rewritten files get the session's V-Order, which
- * need not be the one that they had.
+ * Unless a table property decides, Spark gives rewritten files the session's V-Order.
+ * So the plan names the one that the files had.
  */
-static const char *
-vorder_setting(const PgfTarget *target, PgfVorder vorder)
+static PgfVorder
+vorder_of_new_files(const PgfTarget *target, PgfVorder asked)
 {
-	if (vorder == PGF_VORDER_KEEP && target->layout == NULL)
-		return "";
-	return psprintf("    \"spark.sql.parquet.vorder.default\": \"%s\",\n",
-					vorder == PGF_VORDER_ON ||
-							(vorder == PGF_VORDER_KEEP && target->layout->is_vordered)
-						? "true"
-						: "false");
+	if (asked != PGF_VORDER_KEEP || target->layout == NULL)
+		return asked;
+	return target->layout->is_vordered ? PGF_VORDER_ON : PGF_VORDER_OFF;
 }
 
-/* Fast optimize would silently skip bins that we have found worth merging. */
-static const char *
-script(const PgfJob *job, const char *vorder, const char *sql)
-{
-	return psprintf("with settings(spark, {\n"
-					"    \"spark.databricks.delta.commitInfo.userMetadata\": %s,\n"
-					"    \"spark.microsoft.delta.optimize.fast.enabled\": \"false\",\n"
-					"%s}):\n"
-					"  metrics = %s.collect()[0][\"metrics\"]\n"
-					"result = {\"files_removed\": metrics[\"numFilesRemoved\"],\n"
-					"          \"files_added\": metrics[\"numFilesAdded\"]}",
-					pgf_json_literal(pgf_commit_tag(job)), vorder, pgf_spark_sql(sql));
-}
-
+/* Is less than half of what the decision expected left to gain? */
 static bool
 is_needless(const PgfRemedyOptions *options, const PgfRewrite *rewrite)
 {
@@ -133,8 +101,9 @@ prepare(const PgfJob *job, PgfCommand *command)
 		is_needless(&options, &plan.rewrite))
 		command->needless = "not run: the log shows too little left to gain";
 	else
-		command->script = script(job, vorder_setting(&target, options.vorder),
-								 statement(&target, &options, &plan));
+		pgf_begin_plan(job, command)->rewrite = (PgfRewriteWork){
+			plan.filter, pgf_zorder_paths(job->table, target.layout, &options),
+			options.full, options.vorder, vorder_of_new_files(&target, options.vorder)};
 }
 
 /* A commit's lines come in any order, so it is counted only once it has ended. */
@@ -161,11 +130,11 @@ note_author(History *history, const PgfDeltaAction *action)
 {
 	PgfOperation operation = pgf_operation(action, &history->arena);
 
-	if (pgf_slice_is(operation.user_metadata, history->mark))
-		history->counts_toward = &history->marked;
+	if (pgf_slice_is(operation.user_metadata, history->tag))
+		history->counts_toward = &history->tagged;
 	else if (pgf_slice_is(action->commit_info.operation, history->operation) &&
 			 !operation.is_automatic && operation.user_metadata.data == NULL)
-		history->counts_toward = &history->unmarked;
+		history->counts_toward = &history->untagged;
 	pgf_arena_free(&history->arena);
 }
 
@@ -201,36 +170,36 @@ report_improvement(const Tally *tally, PgfVerdict *verdict)
 }
 
 /*
- * "claimed" is how many files the script says that Spark removed, or -1.  Returns the
+ * "claimed" is how many files the engine says that it removed, or -1.  Returns the
  * versions that are the job's or, where the log leaves that open, may be.
  */
 static List *
 judge(const PgfJob *job, const History *history, int64 claimed, PgfVerdict *verdict)
 {
-	const Tally *unmarked = &history->unmarked;
+	const Tally *untagged = &history->untagged;
 
-	bool may_be_unmarked = claimed > 0 || (claimed < 0 && !job->engine->tags_commits);
+	bool may_be_untagged = claimed > 0 || (claimed < 0 && !job->engine->tags_commits);
 
-	if (history->marked.versions != NIL)
+	if (history->tagged.versions != NIL)
 	{
-		report_improvement(&history->marked, verdict);
-		return history->marked.versions;
+		report_improvement(&history->tagged, verdict);
+		return history->tagged.versions;
 	}
-	if (!may_be_unmarked || (claimed < 0 && unmarked->versions == NIL))
+	if (!may_be_untagged || (claimed < 0 && untagged->versions == NIL))
 	{
 		verdict->outcome = PGF_OUTCOME_NO_EFFECT;
 		verdict->detail = "Spark rewrote no file";
 		return NIL;
 	}
-	if (claimed > 0 ? unmarked->removed.files == claimed
-					: list_length(unmarked->versions) == 1)
-		report_improvement(unmarked, verdict);
+	if (claimed > 0 ? untagged->removed.files == claimed
+					: list_length(untagged->versions) == 1)
+		report_improvement(untagged, verdict);
 	else
 		verdict->detail = "the log does not show which commit, if any, is this job's";
-	return unmarked->versions;
+	return untagged->versions;
 }
 
-/* A batch's commands have all ended by now, and each request keeps a session idle. */
+/* Once for a batch, whose commands have all ended: the session is billed meanwhile. */
 static void
 refresh_endpoint(const PgfJob *job)
 {
@@ -242,7 +211,7 @@ refresh_endpoint(const PgfJob *job)
 static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
-	History history = {.mark = pgf_commit_tag(job),
+	History history = {.tag = pgf_commit_tag(job),
 					   .operation =
 						   job->action == &pgf_purge_action ? "REORG" : "OPTIMIZE"};
 	int64 claimed = -1;
@@ -252,7 +221,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	if (pgf_options_read(job->options).then_vacuum)
 		verdict->next = list_make1(pgf_vacuum_after(job));
 
-	/* First, if Spark vouches for a change, since reading the log may fail. */
+	/* If the engine reports a change, refresh first, since reading the log may fail. */
 	pgf_json_int64(pgf_json_member(result, "files_removed"), &claimed);
 	if (claimed > 0 || (claimed < 0 && job->before == NULL))
 		refresh_endpoint(job);

@@ -7,32 +7,28 @@
 #include "lib/stringinfo.h"
 
 #include "actions/actions.h"
+#include "actions/plan.h"
 #include "actions/properties.h"
 #include "delta/snapshot/retention.h"
 #include "fabric/rest/rest.h"
 #include "jobs/action.h"
 #include "pg/json_writer.h"
-#include "pg/quote.h"
 #include "pg/text.h"
 #include "table/blocker.h"
 #include "table/eligibility.h"
 #include "table/period.h"
-#include "table/spark.h"
 #include "vacuum/holds.h"
 
-typedef char *(*Quote)(const char *text);
-
-/* "name = value, ...", of all properties, or of those that a log does not have. */
-static char *
-list_properties(const PgfJson *options, PgfTableLog *lacking, Quote quote)
+/* PgfNamedValues: all the properties of a job, or only those that a log lacks. */
+static List *
+wanted_properties(const PgfJson *options, PgfTableLog *lacking)
 {
 	const PgfJson *properties = pgf_json_member(options, "properties");
 	const void *cursor = NULL;
 	const char *name;
 	const PgfJson *value;
-	StringInfoData text;
+	List *wanted = NIL;
 
-	initStringInfo(&text);
 	while (pgf_json_next(properties, &cursor, &name, &value))
 	{
 		const char *actual =
@@ -41,8 +37,25 @@ list_properties(const PgfJson *options, PgfTableLog *lacking, Quote quote)
 					: NULL;
 
 		if (actual == NULL || strcmp(actual, pgf_to_utf8(pgf_json_string(value))) != 0)
-			appendStringInfo(&text, "%s%s = %s", text.len > 0 ? ", " : "", quote(name),
-							 quote(pgf_json_string(value)));
+			wanted = pgf_add_named_value(wanted, name, pgf_json_string(value));
+	}
+	return wanted;
+}
+
+/* The same as "name = value, ...". */
+static char *
+list_properties(const PgfJson *options, PgfTableLog *lacking)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach (cell, wanted_properties(options, lacking))
+	{
+		const PgfNamedValue *property = lfirst(cell);
+
+		appendStringInfo(&text, "%s%s = %s", text.len > 0 ? ", " : "", property->name,
+						 property->value);
 	}
 	return text.data;
 }
@@ -88,8 +101,7 @@ pgf_properties_request(PgfTableLog *log, Oid role, const char *const *settings,
 	options = pgf_parse_json(json, strlen(json), "the properties");
 	check(log, role, options);
 	return (PgfRequest){log->table, &pgf_set_properties_action, json,
-						psprintf("set %s", list_properties(options, NULL, pstrdup)),
-						role};
+						psprintf("set %s", list_properties(options, NULL)), role};
 }
 
 static char *
@@ -103,13 +115,12 @@ static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
-	const char *changes = list_properties(job->options, log, pgf_spark_literal);
+	List *changes = wanted_properties(job->options, log);
 
 	check(log, job->role, job->options);
-	if (changes[0] == '\0')
+	if (changes == NIL)
 		command->needless = "the table has these properties already";
-	command->script = pgf_spark_sql(psprintf("ALTER TABLE %s SET TBLPROPERTIES (%s)",
-											 pgf_spark_table(job->table), changes));
+	pgf_begin_plan(job, command)->properties = changes;
 	command->before = describe_version(log);
 }
 
@@ -117,13 +128,12 @@ static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
-	const char *missing = list_properties(job->options, log, pstrdup);
+	const char *missing = list_properties(job->options, log);
 
 	verdict->outcome = missing[0] ? PGF_OUTCOME_NO_EFFECT : PGF_OUTCOME_IMPROVED;
-	verdict->detail = missing[0]
-						  ? psprintf("the log does not show %s", missing)
-						  : psprintf("the log shows %s",
-									 list_properties(job->options, NULL, pstrdup));
+	verdict->detail =
+		missing[0] ? psprintf("the log does not show %s", missing)
+				   : psprintf("the log shows %s", list_properties(job->options, NULL));
 	verdict->after = describe_version(log);
 	pgf_refresh_holds(log);
 }

@@ -5,14 +5,13 @@
 #include "postgres.h"
 
 #include "actions/actions.h"
+#include "actions/plan.h"
 #include "actions/statistics.h"
 #include "delta/analysis/drift.h"
-#include "fabric/rest/discovery.h"
 #include "jobs/action.h"
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "table/eligibility.h"
-#include "table/spark.h"
 
 /* A check reads no more commits than this, since each is a request to OneLake. */
 #define COMMITS_CHECKED 1000
@@ -61,6 +60,7 @@ read_drift(const PgfTableLog *log, void *arg, PgfReadError *error)
 	return pgf_delta_drift(log->snapshot, drift->after, &drift->found, error);
 }
 
+/* Looks for what made the statistics stale, in the commits since our last recompute. */
 static Drift
 find_drift(PgfTableLog *log, int64 most_commits)
 {
@@ -121,34 +121,6 @@ pgf_statistics_are_stale(PgfTableLog *log, PgfRequest *request)
 	return true;
 }
 
-/* The session's lakehouse is the table's.  Without schemas, it takes their place. */
-static const char *
-catalog_name(const PgfTable *table)
-{
-	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
-
-	return psprintf(
-		"%s.%s",
-		pgf_spark_identifier(lakehouse->has_schemas ? table->schema : lakehouse->name),
-		pgf_spark_identifier(table->name));
-}
-
-/*
- * Sets "table" to the catalog name.  The catalog ignores letter case, and may lag
- * behind OneLake, so the name could lead to another table than the one whose log we
- * read.
- */
-static const char *
-naming_script(PgfTableLog *log)
-{
-	return psprintf(
-		"table = %s\n"
-		"if spark.sql(\"DESCRIBE DETAIL \" + table).first()[\"id\"] != %s:\n"
-		"    raise RuntimeError(\"in Spark's catalog, \" + table + \" is another "
-		"table\")\n",
-		pgf_json_literal(catalog_name(log->table)), pgf_json_literal(delta_id(log)));
-}
-
 static const char *
 describe_state(PgfTableLog *log)
 {
@@ -178,13 +150,8 @@ prepare_recompute(const PgfJob *job, PgfCommand *command)
 	}
 
 	command->before = describe_state(log);
-	command->script =
-		psprintf("from pyspark.sql.delta import StatisticsStore\n%s%s"
-				 "StatisticsStore.recomputeStatisticsWithCompaction(spark, table)\n"
-				 "result = {\"reset\": %s}",
-				 naming_script(log),
-				 reset ? "StatisticsStore.removeStatisticsData(spark, table)\n" : "",
-				 reset ? "True" : "False");
+	pgf_begin_plan(job, command)->statistics =
+		(PgfStatisticsWork){delta_id(log), reset};
 }
 
 /* The format of the extended statistics is not published, so we take Spark's word. */
@@ -207,51 +174,18 @@ const PgfAction pgf_recompute_statistics_action = {.kind = PGF_JOB_RECOMPUTE_STA
 												   .prepare = prepare_recompute,
 												   .verify = verify_recompute};
 
-/*
- * Microsoft documents one way to read the result: from a query's plan.  The settings
- * have the planner take the catalog's statistics, and not the extended ones.
- */
-static const char *const analyze_script =
-	"version = spark.sql(f\"DESCRIBE HISTORY {table} LIMIT 1\").first()[\"version\"]\n"
-	"spark.sql(f\"ANALYZE TABLE {table} COMPUTE STATISTICS FOR ALL COLUMNS\")\n"
-	"with settings(spark, {\n"
-	"    \"spark.sql.cbo.enabled\": \"true\",\n"
-	"    \"spark.microsoft.delta.stats.injection.catalog.enabled\": \"true\",\n"
-	"    \"spark.microsoft.delta.stats.injection.enabled\": \"false\",\n"
-	"}):\n"
-	"    query = spark.sql(f\"SELECT * FROM {table}\")._jdf.queryExecution()\n"
-	"    entries = query.optimizedPlan().stats().attributeStats().iterator()\n"
-	"def number(option):\n"
-	"    return int(str(option.get())) if option.isDefined() else None\n"
-	"result = {\"version\": version, \"columns\": []}\n"
-	"while entries.hasNext():\n"
-	"    entry = entries.next()\n"
-	"    name, known = entry._1().name(), entry._2()\n"
-	"    if name in physical_names:\n"
-	"        result[\"columns\"].append({\n"
-	"            \"physical_name\": physical_names[name],\n"
-	"            \"distinct_count\": number(known.distinctCount()),\n"
-	"            \"avg_length\": number(known.avgLen()),\n"
-	"            \"max_length\": number(known.maxLen()),\n"
-	"        })";
-
 /* A physical name stays with its column through a rename, and is never used again. */
-static const char *
-physical_names_script(PgfTableLog *log)
+static List *
+physical_names(PgfTableLog *log)
 {
 	PgfDeltaSchema schema = pgf_table_log_schema(log);
-	StringInfoData script;
+	List *names = NIL;
 
-	initStringInfo(&script);
-	appendStringInfoString(&script, "physical_names = {");
 	for (int i = 0; i < schema.count; i++)
 		if (schema.columns[i].parent < 0)
-			appendStringInfo(
-				&script, "%s: %s, ",
-				pgf_json_literal(pgf_from_utf8(schema.columns[i].name)),
-				pgf_json_literal(pgf_from_utf8(schema.columns[i].physical_name)));
-	appendStringInfoString(&script, "}\n");
-	return script.data;
+			names = pgf_add_named_value(names, pgf_from_utf8(schema.columns[i].name),
+										pgf_from_utf8(schema.columns[i].physical_name));
+	return names;
 }
 
 static void
@@ -261,8 +195,8 @@ prepare_analyze(const PgfJob *job, PgfCommand *command)
 
 	pgf_refuse_maintenance(job->table, pgf_ineligible_reason(log));
 	command->before = describe_state(log);
-	command->script = psprintf("%s%s%s", naming_script(log), physical_names_script(log),
-							   analyze_script);
+	pgf_begin_plan(job, command)->statistics =
+		(PgfStatisticsWork){delta_id(log), .physical_names = physical_names(log)};
 }
 
 static void

@@ -5,9 +5,9 @@
 #include "postgres.h"
 
 #include "actions/actions.h"
+#include "actions/plan.h"
 #include "actions/vacuum.h"
 #include "delta/snapshot/retention.h"
-#include "engines/vacuum_script.h"
 #include "fabric/rest/rest.h"
 #include "jobs/engine.h"
 #include "pg/json_writer.h"
@@ -98,7 +98,7 @@ format_amount(int64 files, int64 bytes)
 								   : pgf_counted(files, "file");
 }
 
-/* A remark on what the engine could not rule out, or nothing. */
+/* A warning for an engine that cannot be kept from deleting early; else nothing. */
 static const char *
 describe_early(int64 early_ms)
 {
@@ -147,7 +147,7 @@ describe_storage(int64 version, const PgfStoredTotal *total)
 	return json;
 }
 
-/* What the engines and the later steps of a job need to know of its proof. */
+/* What the later steps of a job need to know of its proof. */
 static char *
 describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
 {
@@ -163,10 +163,6 @@ describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
 	pgf_write_json(&json, "has_no_clones", vacuum->has_clones ? NULL : "true");
 	pgf_write_count(&json, "early_ms", vacuum->timing.early_ms);
 	pgf_write_count(&json, "stop_ms", vacuum->timing.stop_ms);
-	pgf_write_count(&json, "allowance_ms", PGF_START_ALLOWANCE_MS);
-	pgf_write_count(&json, "longest_wait_ms", PGF_LONGEST_WAIT_MS);
-	pgf_write_json(&json, "unsafe_periods",
-				   pgf_unsafe_periods_json(vacuum->survey, false));
 	return pgf_written_object(&json);
 }
 
@@ -176,7 +172,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 	PgfVacuumOptions options = pgf_vacuum_options(job);
 	int64 clone_holds = pgf_clone_holds_stamp();
 	int64 raises = pgf_raises_stamp();
-	const PgfVacuum *vacuum;
+	PgfVacuum *vacuum;
 	const char *raise;
 	int64 bytes;
 
@@ -205,11 +201,14 @@ prepare(const PgfJob *job, PgfCommand *command)
 
 	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
 	command->waiting_for = "waiting for a version to leave the retention window";
-	command->script = pgf_vacuum_script(vacuum);
+	pgf_begin_plan(job, command)->vacuum = vacuum;
 	command->before = describe_proof(vacuum, clone_holds, raises);
 }
 
-/* A hold on a clone, or a raise of its retention, does not lock this table. */
+/*
+ * A new hold on a clone, or a raise of its retention, does not lock this table.  So
+ * compare their counters with those that the proof saw.
+ */
 static bool
 is_still_safe(const PgfCommand *command)
 {
@@ -278,8 +277,7 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 		remark("fell back to a full vacuum", fallback),
 		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
 
-	/* With the proof's cutoff again, the survey's files are those that should be gone.
-	 */
+	/* Survey again with the proof's cutoff.  Any file that is found should be gone. */
 	now->retention_ms =
 		pgf_epoch_ms() - pgf_figure_before(job, "cutoff_ms") + CLOCK_SKEW_MS;
 	pgf_vacuum_prove(now, NULL);

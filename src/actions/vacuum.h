@@ -1,6 +1,6 @@
 /*
  * vacuum.h
- *	  The action "vacuum".  docs/vacuum.md has the rules that it keeps.
+ *	  The action "vacuum".  docs/reference/vacuum.md has its rules.
  *
  * A job's options, each absent unless it was asked for:
  *
@@ -10,9 +10,7 @@
  *	 "path_like"	 a LIKE pattern for that inventory's paths
  *	 "force"		 true, if an admin allowed a short retention
  *
- * PgfCommand.before also has "retention_ms", the window that was proved safe;
- * "table_id", from the log; and "unsafe periods", "allowance_ms" and "longest_wait_ms",
- *as in vacuum_timing.h.  Only Livy may have retain_hours or a table with holds.
+ * PgfCommand.before also records the proof, for the checks during and after the run.
  *
  * Results are palloc'd.  Everything can throw, and needs no transaction.
  */

@@ -20,21 +20,6 @@ static const char *const for_prepare[] = {
 	"table_id",		   "endpoint_saw",	 "files_saved", "rows_purged",
 	"checkpoint_from", "bytes_per_file", NULL};
 
-PgfWork
-pgf_work_of_request(const PgfRequest *request)
-{
-	const char *options = request->options ? request->options : "{}";
-
-	return (PgfWork){request->table, request->action->name,
-					 pgf_parse_json(options, strlen(options), "a job's options")};
-}
-
-PgfWork
-pgf_work_of_job(const PgfJob *job)
-{
-	return (PgfWork){job->table, job->action->name, job->options};
-}
-
 static bool
 is_among(const char *name, const char *const *names)
 {
@@ -44,24 +29,26 @@ is_among(const char *name, const char *const *names)
 	return false;
 }
 
-/* By a list of what works, so that no option added later can be silently dropped. */
+/* Abilities list what works, so that an option added later is refused, not dropped. */
 const char *
-pgf_unsupported_work(const PgfWork *work, const char *const *abilities)
+pgf_unsupported_request(const PgfRequest *request, const char *const *abilities)
 {
+	const char *action = request->action->name;
+	const PgfJson *options = pgf_request_options(request);
 	const void *cursor = NULL;
 	const char *key;
 	const PgfJson *value;
 
-	if (!is_among(work->action, abilities))
-		return psprintf("it has no action \"%s\"", work->action);
+	if (!is_among(action, abilities))
+		return psprintf("it has no action \"%s\"", action);
 
-	while (pgf_json_next(work->options, &cursor, &key, &value))
+	while (pgf_json_next(options, &cursor, &key, &value))
 		if (value != NULL && !is_among(key, for_prepare) &&
-			!is_among(psprintf("%s.%s", work->action, key), abilities))
+			!is_among(psprintf("%s.%s", action, key), abilities))
 			return psprintf("it does not take \"%s\"", key);
 
-	if (pgf_json_is_true(pgf_json_member(work->options, "then_vacuum")) &&
-		pgf_is_held(work->table))
+	if (pgf_json_is_true(pgf_json_member(options, "then_vacuum")) &&
+		pgf_is_held(request->table))
 		return "then_vacuum needs a table without holds";
 	return NULL;
 }
@@ -117,14 +104,6 @@ pgf_refuse_spark_settings(const PgfServer *server)
 						pgf_general_engine()->name));
 }
 
-const PgfJson *
-pgf_checked(const PgfCommand *command)
-{
-	const char *before = command->before ? command->before : "{}";
-
-	return pgf_parse_json(before, strlen(before), "a job's figures");
-}
-
 const PgfItem *
 pgf_item_of(const PgfJob *job)
 {
@@ -156,7 +135,7 @@ pgf_item_submit(const PgfJob *job, const char *item_id, const char *route,
 	return instance.id;
 }
 
-/* The list of instances lags behind. */
+/* Fabric's list of instances lags, so wait half as long again as for other objects. */
 static bool
 is_settled(const PgfJob *job)
 {
@@ -198,7 +177,8 @@ is_older(const PgfInstance *instance, const PgfJob *job)
 }
 
 /*
- * An active one counts at any age, so that no clock can make us run a job twice over.
+ * Could this be the job's lost submission?  An active instance counts at any age, so
+ * that a wrong clock cannot make us run the job twice at once.
  */
 static bool
 could_be_ours(const PgfInstance *instance, const PgfJob *job, const char *job_type)
@@ -216,8 +196,8 @@ could_be_ours(const PgfInstance *instance, const PgfJob *job, const char *job_ty
 
 /*
  * Even a lone candidate may be somebody else's, which we must neither cancel nor take
- * credit for.  So none is adopted: we wait until all have ended, and then the log
- * tells.
+ * credit for.  So none is adopted.  We wait until all have ended, and then read the
+ * log.
  */
 PgfSearch
 pgf_item_search(const PgfJob *job, const char *job_type)
@@ -249,7 +229,8 @@ pgf_item_search(const PgfJob *job, const char *job_type)
 			   : PGF_SEARCH_ABSENT;
 }
 
-/* Giving a job up frees its table, so a 404 is not believed until the list agrees. */
+/* Ending a job lets the table's next one start, so believe a 404 only if the list
+ * agrees. */
 static PgfInstance
 status_of(const PgfJob *job)
 {

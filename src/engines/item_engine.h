@@ -1,9 +1,11 @@
 /*
  * item_engine.h
- *	  What the engines have in common that go through Fabric's job scheduler.
+ *	  What the engines "maintenance_job" and "notebook" have in common.
  *
- * They send no script, so each turns a job's action and options into a request of its
- * own.  Results are palloc'd, and everything can throw.
+ * Both submit a job to an item, a lakehouse or a notebook, through Fabric's job
+ * scheduler.  Each can do only part of what Livy can, and builds its refusal() from the
+ * checks here.  A refusal is a reason for people, or NULL.  Results are palloc'd, and
+ * everything can throw.
  */
 #ifndef PGF_ITEM_ENGINE_H
 #define PGF_ITEM_ENGINE_H
@@ -11,23 +13,12 @@
 #include "fabric/rest/item_jobs.h"
 #include "jobs/engine.h"
 
-/* What these engines look at, of a request or of a job. */
-typedef struct PgfWork
-{
-	const PgfTable *table;
-	const char *action;
-	const PgfJson *options;
-} PgfWork;
-
-extern PgfWork pgf_work_of_request(const PgfRequest *request);
-extern PgfWork pgf_work_of_job(const PgfJob *job);
-
 /*
- * A refusal unless the work's action, and each option that it sets, is among
+ * A refusal unless the request's action, and each option that it sets, is among
  * "abilities": names such as "optimize" and "optimize.vorder", ending with NULL.
  */
-extern const char *pgf_unsupported_work(const PgfWork *work,
-										const char *const *abilities);
+extern const char *pgf_unsupported_request(const PgfRequest *request,
+										   const char *const *abilities);
 
 /* Is it ASCII letters, digits and underscores, with no digit first? */
 extern bool pgf_is_plain_name(const char *name);
@@ -42,9 +33,6 @@ extern void pgf_fail_if_refused(const PgfJob *job, const char *refusal);
 
 /* For PgfEngine.check_options: these engines cannot change Spark's settings. */
 extern void pgf_refuse_spark_settings(const PgfServer *server);
-
-/* PgfCommand.before, parsed.  An empty object if nothing is known. */
-extern const PgfJson *pgf_checked(const PgfCommand *command);
 
 /* The item that the job was last submitted to, or NULL. */
 extern const PgfItem *pgf_item_of(const PgfJob *job);

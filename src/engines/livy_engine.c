@@ -1,21 +1,35 @@
 /*
  * livy_engine.c
- *	  The engine that runs commands as statements in its serial queue's Spark session.
+ *	  The engine "livy", which runs plans as statements in a Spark session.
+ *
+ * The jobs of one server and role share a session, which session.c opens and closes.
  */
 #include "postgres.h"
 
 #include "engines/engines.h"
 #include "engines/session.h"
+#include "engines/spark_statement.h"
 #include "jobs/worker.h"
 #include "pg/errors.h"
 #include "pg/wait.h"
+#include "table/spark.h"
 
-/*
- * Polls are frequent at first, so the session's health is not asked with each of them.
- */
+/* For so long after a submission, polls skip the extra request about the session. */
 #define TRUST_SESSION_MS 10000
 
-/* A standby that was behind when promoted knows the session, but not all sent to it. */
+static const char *
+livy_warm_up(const PgfJob *job)
+{
+	/* This throws for a name that Spark cannot be given, before a session is paid for.
+	 */
+	pgf_spark_table(job->table);
+	return pgf_session_warm_up(job);
+}
+
+/*
+ * A standby that was promoted while it lagged may know the session, but not that this
+ * job was sent to it.  So look for the job's marker in a session that we did not open.
+ */
 static const char *
 livy_recall(const PgfJob *job)
 {
@@ -27,19 +41,17 @@ livy_recall(const PgfJob *job)
 static const char *
 livy_submit_together(const List *jobs, const List *commands)
 {
-	List *scripts = NIL;
+	List *calls = NIL;
 	const ListCell *job;
 	const ListCell *command;
 
 	forboth(job, jobs, command, commands)
 	{
-		PgfScript *script = palloc(sizeof(PgfScript));
+		const PgfPlan *plan = ((const PgfCommand *) lfirst(command))->plan;
 
-		script->marker = ((const PgfJob *) lfirst(job))->marker;
-		script->code = ((const PgfCommand *) lfirst(command))->script;
-		scripts = lappend(scripts, script);
+		calls = lappend(calls, pgf_statement_call(lfirst(job), plan));
 	}
-	return pgf_livy_submit(pgf_session_of(linitial(jobs)), scripts);
+	return pgf_submit_calls(pgf_session_of(linitial(jobs)), calls);
 }
 
 static const char *
@@ -137,7 +149,7 @@ livy_poll(const PgfJob *job, PgfRun *run)
 		*run = (PgfRun){PGF_RUN_ACTIVE, "Spark is working"};
 	else
 	{
-		/* The script may outlive its statement, and must not outlive its job. */
+		/* Our Python may outlive its statement, and must not outlive its job. */
 		pgf_session_close(job);
 		*run =
 			state == PGF_LIVY_CANCELLED
@@ -146,7 +158,7 @@ livy_poll(const PgfJob *job, PgfRun *run)
 	}
 }
 
-/* Livy stops only Spark's current jobs, not the script, so the session must go too. */
+/* Livy stops only Spark's current jobs, not our Python, so the session must go too. */
 static void
 livy_cancel(const PgfJob *job)
 {
@@ -163,7 +175,7 @@ const PgfEngine pgf_livy_engine = {
 	.vacuum = {.checks_at_start = true, .obeys_retain = true, .obeys_holds = true},
 	.tags_commits = true,
 	.is_general = true,
-	.warm_up = pgf_session_warm_up,
+	.warm_up = livy_warm_up,
 	.recall = livy_recall,
 	.submit = livy_submit,
 	.submit_together = livy_submit_together,

@@ -6,12 +6,13 @@
 
 #include "datatype/timestamp.h"
 
+#include "actions/plan.h"
 #include "delta/snapshot/retention.h"
 #include "engines/engines.h"
 #include "engines/item_engine.h"
 #include "fabric/rest/discovery.h"
-#include "fabric/rest/rest.h"
 #include "pg/json_writer.h"
+#include "pg/quote.h"
 
 #define LONGEST_TABLE_NAME 256
 #define LONGEST_SCHEMA_NAME 128
@@ -35,12 +36,12 @@ fits_api(const char *name, size_t longest)
 }
 
 static const char *
-refuse_names(const PgfWork *work)
+refuse_names(const PgfRequest *request)
 {
-	const PgfJson *columns = pgf_json_member(work->options, "zorder_by");
+	const PgfJson *columns = pgf_json_member(pgf_request_options(request), "zorder_by");
 
-	if (!fits_api(work->table->name, LONGEST_TABLE_NAME) ||
-		!fits_api(work->table->schema, LONGEST_SCHEMA_NAME))
+	if (!fits_api(request->table->name, LONGEST_TABLE_NAME) ||
+		!fits_api(request->table->schema, LONGEST_SCHEMA_NAME))
 		return "it takes only names of ASCII letters, digits and underscores, not all "
 			   "digits";
 
@@ -53,38 +54,33 @@ refuse_names(const PgfWork *work)
 			return "it orders only by top-level columns with names of ASCII letters, "
 				   "digits and underscores";
 	}
-	return pgf_ambiguous_table(work->table);
-}
-
-static const char *
-refuse_work(PgfWork work)
-{
-	const char *refusal = pgf_unsupported_work(&work, abilities);
-
-	return refusal ? refusal : refuse_names(&work);
+	return pgf_ambiguous_table(request->table);
 }
 
 static const char *
 maintenance_refusal(const PgfRequest *request)
 {
-	return refuse_work(pgf_work_of_request(request));
+	const char *refusal = pgf_unsupported_request(request, abilities);
+
+	return refusal ? refusal : refuse_names(request);
 }
 
 /* Unless asked, V-Order is kept where the table has it, and else not mentioned. */
 static const char *
-optimize_settings(const PgfJson *options, const PgfJson *checked)
+optimize_settings(const PgfRewriteWork *rewrite)
 {
-	const PgfJson *columns = pgf_json_member(options, "zorder_by");
-	const PgfJson *vorder = pgf_json_member(options, "vorder");
-	const PgfJson *vordered = pgf_json_member(checked, "vordered");
 	PgfJsonWriter settings = {0};
+	PgfJsonWriter columns = {0};
+	ListCell *cell;
 
-	if (vorder == NULL && pgf_json_is_true(vordered))
-		vorder = vordered;
-	if (vorder != NULL)
-		pgf_write_bool(&settings, "vOrder", pgf_json_is_true(vorder));
-	if (columns != NULL)
-		pgf_write_json(&settings, "zOrderBy", pgf_json_text(columns));
+	if (rewrite->asked_vorder != PGF_VORDER_KEEP || rewrite->vorder == PGF_VORDER_ON)
+		pgf_write_bool(&settings, "vOrder", rewrite->vorder == PGF_VORDER_ON);
+
+	/* refuse_names() has let only top-level columns through. */
+	foreach (cell, rewrite->zorder_by)
+		pgf_write_element(&columns, pgf_json_literal(linitial(lfirst(cell))));
+	if (rewrite->zorder_by != NIL)
+		pgf_write_json(&settings, "zOrderBy", pgf_written_array(&columns));
 	return pgf_written_object(&settings);
 }
 
@@ -93,20 +89,16 @@ optimize_settings(const PgfJson *options, const PgfJson *checked)
  * off the check that would catch that.  So we always name the window that was proved.
  */
 static const char *
-vacuum_settings(const PgfJson *proved)
+vacuum_settings(const PgfVacuum *vacuum)
 {
-	int64 retention_ms;
-	int64 hours;
+	int64 hours = (vacuum->retention_ms + PGF_HOUR_MS - 1) / PGF_HOUR_MS;
 
-	if (!pgf_json_int64(pgf_json_member(proved, "retention_ms"), &retention_ms))
-		elog(ERROR, "a vacuum's proof names no retention");
-	hours = (retention_ms + PGF_HOUR_MS - 1) / PGF_HOUR_MS;
 	return psprintf("{\"retentionPeriod\":\"" INT64_FORMAT ":%02d:00:00\"}",
 					hours / HOURS_PER_DAY, (int) (hours % HOURS_PER_DAY));
 }
 
 static const char *
-execution_data(const PgfJob *job, const PgfJson *checked)
+execution_data(const PgfJob *job, const PgfPlan *plan)
 {
 	PgfJsonWriter data = {0};
 
@@ -114,11 +106,10 @@ execution_data(const PgfJob *job, const PgfJson *checked)
 	if (pgf_lakehouse(job->table->server)->has_schemas)
 		pgf_write_text(&data, "schemaName", job->table->schema);
 
-	if (job->action->kind == PGF_JOB_OPTIMIZE)
-		pgf_write_json(&data, "optimizeSettings",
-					   optimize_settings(job->options, checked));
-	else if (job->action->kind == PGF_JOB_VACUUM)
-		pgf_write_json(&data, "vacuumSettings", vacuum_settings(checked));
+	if (plan->kind == PGF_JOB_OPTIMIZE)
+		pgf_write_json(&data, "optimizeSettings", optimize_settings(&plan->rewrite));
+	else if (plan->kind == PGF_JOB_VACUUM)
+		pgf_write_json(&data, "vacuumSettings", vacuum_settings(plan->vacuum));
 	else
 		pgf_write_bool(&data, "purgeDeletionVectors", true);
 	return pgf_written_object(&data);
@@ -128,12 +119,13 @@ static const char *
 maintenance_submit(const PgfJob *job, const PgfCommand *command)
 {
 	const char *lakehouse_id = pgf_lakehouse(job->table->server)->id;
+	PgfRequest request = pgf_request_of(job);
 
-	pgf_fail_if_refused(job, refuse_work(pgf_work_of_job(job)));
+	pgf_fail_if_refused(job, maintenance_refusal(&request));
 	return pgf_item_submit(
 		job, lakehouse_id,
 		psprintf("lakehouses/%s/jobs/tableMaintenance/instances", lakehouse_id),
-		psprintf("{\"executionData\":%s}", execution_data(job, pgf_checked(command))));
+		psprintf("{\"executionData\":%s}", execution_data(job, command->plan)));
 }
 
 static PgfSearch

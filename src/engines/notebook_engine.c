@@ -5,23 +5,23 @@
  * Of an unknown notebook we assume what holds for that of Microsoft's tutorial: it runs
  * OPTIMIZE on lakehouse_name.schema_name.table_name, unquoted, and ignores all else.
  * Ours, notebooks/pg_fabric_maintenance.ipynb, is known by its name, and reads one more
- * parameter, "request".  A name proves nothing, so whatever an unknown notebook would
- * get wrong is sent with the three names empty.
+ * parameter, "request".  Another notebook could have our name, so the three names are
+ * left empty for any work that an unknown notebook would get wrong.
  */
 #include "postgres.h"
 
 #include "engines/engines.h"
 #include "engines/item_engine.h"
+#include "engines/spark_plan.h"
 #include "fabric/rest/discovery.h"
 #include "fabric/rest/rest.h"
 #include "pg/json_writer.h"
 #include "pg/text.h"
 #include "pg/try.h"
-#include "table/spark.h"
 
 #define OUR_PREFIX "pg_fabric"
 
-/* Of "request".  Our notebook refuses one that it does not know. */
+/* The format of "request".  It must equal REQUEST_VERSION in maintenance.py. */
 #define REQUEST_VERSION 2
 
 typedef struct Notebook
@@ -68,11 +68,11 @@ find_notebook(const PgfServer *server)
 
 /* Why an unknown notebook would fail at this work or do something else; or NULL. */
 static const char *
-refusal_of_unknown(const PgfWork *work)
+refusal_of_unknown(const PgfRequest *request)
 {
-	const PgfTable *table = work->table;
+	const PgfTable *table = request->table;
 	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
-	const char *refusal = pgf_unsupported_work(work, unknown_abilities);
+	const char *refusal = pgf_unsupported_request(request, unknown_abilities);
 
 	if (refusal != NULL)
 		return refusal;
@@ -85,13 +85,13 @@ refusal_of_unknown(const PgfWork *work)
 }
 
 static const char *
-refusal_of(const Notebook *notebook, const PgfWork *work)
+refusal_of(const Notebook *notebook, const PgfRequest *request)
 {
-	const char *refusal = pgf_unsupported_work(work, our_abilities);
+	const char *refusal = pgf_unsupported_request(request, our_abilities);
 
 	if (refusal != NULL || notebook->is_ours)
 		return refusal;
-	refusal = refusal_of_unknown(work);
+	refusal = refusal_of_unknown(request);
 	return refusal ? psprintf("notebook \"%s\" is not pg_fabric_maintenance, so %s",
 							  notebook->name, refusal)
 				   : NULL;
@@ -100,10 +100,9 @@ refusal_of(const Notebook *notebook, const PgfWork *work)
 static const char *
 notebook_refusal(const PgfRequest *request)
 {
-	PgfWork work = pgf_work_of_request(request);
 	Notebook notebook = find_notebook(request->table->server);
 
-	return refusal_of(&notebook, &work);
+	return refusal_of(&notebook, request);
 }
 
 static void
@@ -117,19 +116,18 @@ add_parameter(PgfJsonWriter *parameters, const char *name, const char *value)
 	pgf_write_element(parameters, pgf_written_object(&parameter));
 }
 
-/* Data, never code: the workspace's people can read all that runs in the notebook. */
+/* The request holds only data, so reviewing the notebook shows all the code that runs.
+ */
 static char *
-request_of(const PgfJob *job, const PgfCommand *command)
+request_parameter(const PgfJob *job, const PgfCommand *command)
 {
+	const PgfSparkCall *call = pgf_notebook_call(job, command->plan);
 	PgfJsonWriter request = {0};
 
 	pgf_write_count(&request, "version", REQUEST_VERSION);
-	pgf_write_text(&request, "marker", job->marker);
-	pgf_write_text(&request, "action", job->action->name);
-	pgf_write_text(&request, "location", pgf_spark_location(job->table));
-	pgf_write_json(&request, "options", pgf_json_text(job->options));
-	pgf_write_count(&request, "deadline_ms", job->deadline_ms);
-	pgf_write_json(&request, "checked", pgf_json_text(pgf_checked(command)));
+	pgf_write_text(&request, "marker", call->marker);
+	pgf_write_text(&request, "action", call->function);
+	pgf_write_json(&request, "plan", call->plan);
 	return pgf_written_object(&request);
 }
 
@@ -137,8 +135,8 @@ static char *
 parameters_of(const PgfJob *job, const PgfCommand *command, const Notebook *notebook)
 {
 	const PgfTable *table = job->table;
-	PgfWork work = pgf_work_of_job(job);
-	bool tell_names = !notebook->is_ours || refusal_of_unknown(&work) == NULL;
+	PgfRequest request = pgf_request_of(job);
+	bool tell_names = !notebook->is_ours || refusal_of_unknown(&request) == NULL;
 	PgfJsonWriter parameters = {0};
 
 	add_parameter(&parameters, "lakehouse_name",
@@ -146,25 +144,23 @@ parameters_of(const PgfJob *job, const PgfCommand *command, const Notebook *note
 	add_parameter(&parameters, "schema_name", tell_names ? table->schema : "");
 	add_parameter(&parameters, "table_name", tell_names ? table->name : "");
 	if (notebook->is_ours)
-		add_parameter(&parameters, "request", request_of(job, command));
+		add_parameter(&parameters, "request", request_parameter(job, command));
 	return pgf_written_array(&parameters);
 }
 
-/*
- * The default lakehouse is set, since a notebook's own decides what names resolve to.
- */
+/* Each run sets the default lakehouse, since that decides what names resolve to. */
 static const char *
 notebook_submit(const PgfJob *job, const PgfCommand *command)
 {
 	const PgfServer *server = job->table->server;
 	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
-	PgfWork work = pgf_work_of_job(job);
+	PgfRequest request = pgf_request_of(job);
 	Notebook notebook;
 
 	if (server->notebook == NULL)
 		pgf_fail_if_refused(job, "the server has lost its option notebook");
 	notebook = find_notebook(server);
-	pgf_fail_if_refused(job, refusal_of(&notebook, &work));
+	pgf_fail_if_refused(job, refusal_of(&notebook, &request));
 
 	return pgf_item_submit(
 		job, notebook.id,
@@ -201,8 +197,9 @@ fetch_exit_value(void *argument)
 }
 
 /*
- * Fabric hides a notebook's exception, so ours completes and returns it.  The call for
- * that is in beta, and other notebooks return anything: without it the log still tells.
+ * Fabric hides a notebook's exception, so ours completes and returns it.  That API is
+ * in beta, and other notebooks return anything.  Without a usable exit value, the log
+ * alone decides the outcome.
  */
 static void
 notebook_poll(const PgfJob *job, PgfRun *run)

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "engines/own_session.h"
+#include "engines/spark_statement.h"
 #include "fabric/rest/discovery.h"
 #include "fabric/rest/livy.h"
 #include "pg/errors.h"
@@ -229,12 +230,12 @@ pgf_own_session_open(const PgfServer *server)
 }
 
 const PgfJson *
-pgf_own_session_run(PgfOwnSession *session, const char *script)
+pgf_own_session_run(PgfOwnSession *session, PgfSparkCall *call)
 {
-	PgfScript marked = {session->livy.name, script};
-	PgfLivyStatus status =
-		await(session, pgf_livy_submit(&session->livy, list_make1(&marked)));
+	PgfLivyStatus status;
 
+	call->marker = session->livy.name;
+	status = await(session, pgf_submit_calls(&session->livy, list_make1(call)));
 	if (status.state != PGF_LIVY_READY || status.result == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_FDW_ERROR),

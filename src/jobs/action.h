@@ -27,9 +27,6 @@ typedef struct PgfCommand
 	int64 wait_ms;
 	const char *waiting_for;
 
-	/* PySpark, as PgfScript.code describes. */
-	const char *script;
-
 	/* Otherwise, the work. */
 	const PgfPlan *plan;
 

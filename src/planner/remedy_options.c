@@ -199,9 +199,9 @@ split_at_dots(const char *name)
 	return lappend(path, pstrdup(name));
 }
 
-const char *
-pgf_zorder_clause(const PgfTable *table, const PgfLayout *layout,
-				  const PgfRemedyOptions *options)
+List *
+pgf_zorder_paths(const PgfTable *table, const PgfLayout *layout,
+				 const PgfRemedyOptions *options)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -213,9 +213,11 @@ pgf_zorder_clause(const PgfTable *table, const PgfLayout *layout,
 			layout ? path_to(&layout->schema, find_column(table, &layout->schema, name))
 				   : split_at_dots(name);
 
-		columns = lappend(columns, join(path, pgf_spark_identifier, "."));
+		/* This throws for a name that Spark cannot be given. */
+		join(path, pgf_spark_identifier, ".");
+		columns = lappend(columns, path);
 	}
-	return columns ? psprintf(" ZORDER BY (%s)", join(columns, pstrdup, ", ")) : "";
+	return columns;
 }
 
 PgfDeltaNames

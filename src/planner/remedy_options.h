@@ -65,9 +65,9 @@ extern const char *pgf_options_write(const PgfRemedyOptions *options);
 extern void pgf_options_check(const PgfTable *table, const PgfLayout *layout,
 							  const PgfRemedyOptions *options);
 
-/* " ZORDER BY (...)" in Spark SQL, or "".  The layout may be NULL. */
-extern const char *pgf_zorder_clause(const PgfTable *table, const PgfLayout *layout,
-									 const PgfRemedyOptions *options);
+/* For each Z-order column, a List of the names in its path.  The layout may be NULL. */
+extern List *pgf_zorder_paths(const PgfTable *table, const PgfLayout *layout,
+							  const PgfRemedyOptions *options);
 
 /* Returns zorder_by in UTF-8, as delta/analysis/zorder.h takes it. */
 extern PgfDeltaNames pgf_zorder_names(const PgfRemedyOptions *options);

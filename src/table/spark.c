@@ -1,6 +1,6 @@
 /*
  * spark.c
- *	  Pieces of the scripts that we send to Spark.
+ *	  A table's location, as Spark and the Delta log spell it.
  */
 #include "postgres.h"
 
@@ -36,10 +36,4 @@ char *
 pgf_spark_table(const PgfTable *table)
 {
 	return psprintf("delta.%s", pgf_spark_identifier(pgf_spark_location(table)));
-}
-
-char *
-pgf_spark_sql(const char *statement)
-{
-	return psprintf("spark.sql(%s)", pgf_json_literal(statement));
 }

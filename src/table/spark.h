@@ -1,6 +1,6 @@
 /*
  * spark.h
- *	  Pieces of the scripts that we send to Spark.  Results are palloc'd.
+ *	  A table's location, as Spark and the Delta log spell it.  Results are palloc'd.
  */
 #ifndef PGF_SPARK_H
 #define PGF_SPARK_H
@@ -18,8 +18,5 @@ extern const char *pgf_table_location(const PgfTable *table);
  * and a command must reach the very folder whose log we checked.  Can throw.
  */
 extern char *pgf_spark_table(const PgfTable *table);
-
-/* The Python expression that runs a Spark SQL statement and gives its DataFrame. */
-extern char *pgf_spark_sql(const char *statement);
 
 #endif

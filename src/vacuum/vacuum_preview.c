@@ -1,6 +1,6 @@
 /*
  * vacuum_preview.c
- *	  Previews that start from somebody else's list of files: an inventory's or Spark's.
+ *	  Narrowing a vacuum's files to those that a PostgreSQL relation lists.
  *
  * The survey has listed storage, so sizes and times are the true ones, and an
  * inventory can neither make a file look older nor reach a hidden one.
@@ -17,16 +17,11 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
-#include "engines/own_session.h"
-#include "engines/vacuum_script.h"
 #include "pg/match.h"
 #include "pg/text.h"
 #include "vacuum/vacuum_preview.h"
 
 #define ROWS_A_FETCH 1000
-
-/* Small enough for any limit that Livy may set on a statement's output. */
-#define PATHS_A_STATEMENT 2000
 
 typedef enum Mention
 {
@@ -197,49 +192,4 @@ pgf_preview_inventory(PgfVacuum *vacuum, Oid relation)
 					   get_rel_name(relation), vacuum->table->label),
 				errhint("A path must be relative to the table, or start with \"%s/\".",
 						pgf_from_utf8(vacuum->location)));
-}
-
-static void
-include_paths(const PgfVacuum *vacuum, const PgfJson *paths)
-{
-	for (size_t i = 0; i < pgf_json_length(paths); i++)
-	{
-		const char *path = pgf_json_string(pgf_json_element(paths, i));
-		PgfReadError error;
-		PgfVacuumFile *file =
-			pgf_vacuum_include(vacuum->survey, pgf_slice(path ? path : ""), &error);
-
-		if (file == NULL)
-			pgf_table_log_failed(vacuum->table, &error);
-		file->spared = false;
-	}
-}
-
-const char *
-pgf_preview_with_spark(PgfVacuum *vacuum)
-{
-	PgfOwnSession *session = pgf_own_session_open(vacuum->table->server);
-	const PgfJson *result = pgf_own_session_run(session, pgf_dry_run_script(vacuum));
-	MemoryContext page = AllocSetContextCreate(CurrentMemoryContext, "pg_fabric paths",
-											   ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(page);
-	PgfVacuumFile *files = vacuum->survey->files.items;
-	int64 count = 0;
-
-	for (size_t i = 0; i < vacuum->survey->files.count; i++)
-		files[i].spared = true;
-
-	pgf_json_int64(pgf_json_member(result, "count"), &count);
-	for (int64 first = 0; first < count; first += PATHS_A_STATEMENT)
-	{
-		include_paths(
-			vacuum,
-			pgf_own_session_run(session, psprintf("result = " PGF_DRY_RUN_VARIABLE
-												  "[" INT64_FORMAT ":" INT64_FORMAT "]",
-												  first, first + PATHS_A_STATEMENT)));
-		MemoryContextReset(page);
-	}
-	MemoryContextSwitchTo(caller);
-	pgf_own_session_close(session);
-	return pgf_readable(pgf_json_member_string(result, "fallback"));
 }

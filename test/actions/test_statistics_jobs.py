@@ -153,7 +153,7 @@ def test_settings_reach_the_session_and_follow_the_option(fabric, lakehouse, db)
     def look_and_change(statement):
         keys = [*SETTINGS, partitions]
         look = f"print({{key: spark.conf.get(key, None) for key in {keys}}})"
-        statement.code = statement.code.replace("by_sql=True):\n", f"by_sql=True):\n  {look}\n")
+        statement.code = statement.code.replace("return action(", f"return {look} or action(")
         if changes:
             db.execute(f"ALTER SERVER sales OPTIONS ({changes.pop(0)})")
 

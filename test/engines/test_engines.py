@@ -468,3 +468,10 @@ def test_running_job_is_followed_when_the_server_changes(fabric, sales, idle_spa
 
     job_in_state(sales, job_id, "succeeded")
     assert rows(sales, "SELECT engine FROM fabric.jobs") == [{"engine": "notebook"}]
+
+
+@on("livy", "notebook")
+def test_rewrite_tags_its_commit(lakehouse, sales):
+    done = run(sales)
+    tag = last_commit(lakehouse.table_folder("t"))["userMetadata"]
+    assert tag == f"pg_fabric job {done['job_id']}"

@@ -230,10 +230,8 @@ pgf_livy_sessions(const PgfLivySession *like, const char *prefix)
 }
 
 const char *
-pgf_livy_submit(const PgfLivySession *session, const List *scripts)
+pgf_livy_submit(const PgfLivySession *session, const char *code)
 {
-	const char *code = pgf_statement_code(scripts, session->server->spark_settings);
-
 	return create(
 		session->server, "submit a Spark statement",
 		session_path(session, "/statements"),

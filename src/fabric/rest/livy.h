@@ -38,7 +38,7 @@ typedef struct PgfLivyStatus
 {
 	PgfLivyState state;
 	const char *message;   /* Livy's word for the state, or the cause of a failure */
-	const PgfJson *result; /* what a statement's script left in "result", or NULL */
+	const PgfJson *result; /* what a statement reported as "result", or NULL */
 	const char *pool_fallback; /* why a session is not from a starter pool, or NULL */
 } PgfLivyStatus;
 
@@ -65,10 +65,10 @@ extern bool pgf_livy_delete(const PgfLivySession *session);
  */
 extern List *pgf_livy_sessions(const PgfLivySession *like, const char *prefix);
 
-/* Runs a list of PgfScript as one statement, and returns its id. */
-extern const char *pgf_livy_submit(const PgfLivySession *session, const List *scripts);
+/* Runs PySpark as a statement, and returns its id. */
+extern const char *pgf_livy_submit(const PgfLivySession *session, const char *code);
 
-/* The id of the statement that has the script with this marker, or NULL. */
+/* The id of the statement that has this marker, or NULL. */
 extern const char *pgf_livy_find(const PgfLivySession *session, const char *marker);
 
 /*
