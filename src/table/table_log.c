@@ -99,10 +99,27 @@ diagnose(const PgfTable *table, const PgfReadError *error)
 	return (Diagnosis){PGF_ERRCODE_INTERRUPTED, "Try again."};
 }
 
-void
-pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
+/* The same for a table that was opened for writing. */
+static Diagnosis
+diagnose_change(const PgfTable *table, const PgfReadError *error)
 {
-	Diagnosis diagnosis = diagnose(table, error);
+	PgfStorageFault fault = pgf_storage_fault(error);
+
+	if (fault == PGF_FAULT_DISK_FULL)
+		return (Diagnosis){ERRCODE_DISK_FULL, "Free some space there, and try again."};
+	if (fault == PGF_FAULT_DENIED && table->folder != NULL)
+		return (Diagnosis){
+			ERRCODE_INSUFFICIENT_PRIVILEGE,
+			"PostgreSQL's operating system user must be able to read and write the "
+			"table's folders. fabric.doctor() checks that."};
+	return diagnose(table, error);
+}
+
+pg_noreturn static void
+report_failure(const PgfTable *table, const PgfReadError *error, bool is_change)
+{
+	Diagnosis diagnosis =
+		is_change ? diagnose_change(table, error) : diagnose(table, error);
 	const char *message = pgf_readable(error->message);
 	const char *detail = pgf_readable(error->detail);
 
@@ -111,16 +128,24 @@ pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
 
 	CHECK_FOR_INTERRUPTS();
 	ereport(ERROR, errcode(diagnosis.sqlstate),
-			errmsg("could not read table \"%s\": %s", table->label, message),
+			errmsg("could not %s table \"%s\": %s", is_change ? "change" : "read",
+				   table->label, message),
 			detail[0] ? errdetail("%s", detail) : 0, errhint("%s", diagnosis.hint));
 }
 
+void
+pgf_table_log_failed(const PgfTable *table, const PgfReadError *error)
+{
+	report_failure(table, error, false);
+}
+
+/* The storage is NULL for a folder that has been closed again. */
 pg_noreturn static void
 raise_error(const PgfTable *table, PgfStorage *storage, const PgfReadError *error)
 {
 	if (table->folder == NULL)
 		pgf_onelake_raise(storage, error, psprintf("table \"%s\"", table->label));
-	pgf_table_log_failed(table, error);
+	report_failure(table, error, storage != NULL && storage->writer != NULL);
 }
 
 /* Local reads never wait on the latch, so they poll this function for a cancel. */
