@@ -272,3 +272,16 @@ pgf_server_at_path(const char *path)
 			return lfirst(cell);
 	return NULL;
 }
+
+bool
+pgf_list_at_path(const char *path, List **tables)
+{
+	const PgfTable *place = pgf_table_at_path(path, GetUserId());
+	ListCell *cell;
+
+	*tables = place ? pgf_folder_server_list(place->server) : NIL;
+	foreach (cell, *tables)
+		if (!pgf_path_below(path, ((PgfListedTable *) lfirst(cell))->table->folder))
+			*tables = foreach_delete_current(*tables, cell);
+	return *tables != NIL;
+}

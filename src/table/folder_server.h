@@ -35,6 +35,12 @@ extern PgfTable *pgf_table_at_path(const char *path, Oid role);
 /* Throws unless that table exists, and its server's name for it leads to it. */
 extern void pgf_require_table_at_path(const PgfTable *table);
 
+/*
+ * Sets "tables" to the PgfListedTables at or below a real path, which is a schema or a
+ * table of a server that the current user may use.  Returns false if it is neither.
+ */
+extern bool pgf_list_at_path(const char *path, List **tables);
+
 /* Returns a server that the current user may use and whose root this is, or NULL. */
 extern PgfServer *pgf_server_at_path(const char *path);
 

@@ -8,7 +8,10 @@
 #include "mb/pg_wchar.h"
 #include "storage/fd.h"
 
+#include "fabric/server/local_path.h"
 #include "pg/text.h"
+#include "table/folder_server.h"
+#include "table/location.h"
 #include "table/table_scan.h"
 
 /* As deep as Tables/schema/table. */
@@ -106,9 +109,13 @@ compare_paths(const ListCell *a, const ListCell *b)
 List *
 pgf_read_folder_tables(const char *path, PgfTableReader read, size_t state_size)
 {
-	List *level = list_make1(listed_folder(path));
+	List *level;
 	List *tables = NIL;
 
+	if (pgf_list_at_path(pgf_real_path(pgf_folder_path(path)), &level))
+		return pgf_read_listed_tables(level, read, state_size);
+
+	level = list_make1(listed_folder(path));
 	for (int depth = 0; level != NIL; depth++)
 	{
 		List *missing = NIL;

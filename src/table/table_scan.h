@@ -22,7 +22,8 @@ extern List *pgf_read_listed_tables(const List *listed, PgfTableReader read,
 
 /*
  * The same for the tables in a folder of this host, or up to three levels beneath it,
- * in the order of their paths.
+ * in the order of their paths.  A folder server's schema or table gives that server's
+ * tables, and any other folder gives bare ones.
  */
 extern List *pgf_read_folder_tables(const char *path, PgfTableReader read,
 									size_t state_size);

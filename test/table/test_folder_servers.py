@@ -269,3 +269,69 @@ def test_a_folder_server_is_no_obstacle_to_naming_a_lakehouse(sales, lakehouse, 
     for name in ("SalesDataLakehouse.dbo.orders", f"{url}/Tables/dbo/orders"):
         assert scalar(sales, "SELECT count(*) FROM fabric.table_files(%s)", name) == 1
     assert scalar(sales, "SELECT status FROM fabric.attach_workspace('sales')") == "existing"
+
+
+def test_the_path_of_a_schema_or_table_lists_the_servers_tables(db, lake, maintainer):
+    for path in ("orders", "sales/orders", "sales/returns", "sales2/orders"):
+        make_table(lake / path)
+    grant(db, maintainer)
+
+    in_sales = [("lake.sales.orders", None), ("lake.sales.returns", None)]
+    assert listed(maintainer, f"file:{lake}/sales/") == in_sales
+    health = "SELECT table_name FROM fabric.lakehouse_health(%s)"
+    assert scalar(maintainer, health, f"{lake}/orders") == "lake.dbo.orders"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "health_histogram",
+        "partition_health",
+        "table_files",
+        "table_findings",
+        "table_history",
+        "table_properties",
+        "table_statistics",
+        "vacuum_dry_run",
+    ],
+)
+def test_reading_functions_agree_with_the_bare_folder(db, lake, maintainer, function):
+    table = overwritten(lake / "orders").set_property(1, "delta.appendOnly", "false").folder
+    grant(db, maintainer)
+    count = f"SELECT count(*) FROM fabric.{function}(%s)"
+    on_server = scalar(maintainer, count, "lake.dbo.orders")
+
+    db.execute("DROP SERVER lake")
+    assert on_server == scalar(db, count, str(table))
+
+
+def test_holds_and_policies_survive_a_dump(db, lake, cluster, database):
+    overwritten(lake / "orders")
+    db.execute("SELECT fabric.add_hold('lake.dbo.orders', 'audit', version => 0)")
+    db.execute("SELECT fabric.set_policy('lake.*.*', optimize => false)")
+    restored = f"{database}_copy"
+    cluster.run("pg_dump", "--format=custom", "--file=folders.dump", database)
+    cluster.create_database(restored, extension=False)
+    cluster.run("pg_restore", "--dbname", restored, "folders.dump")
+
+    with cluster.connect(restored) as copy:
+        assert fleet(copy, "table_name") == {"orders": "lake.dbo.orders"}
+        assert scalar(copy, "SELECT fabric.release_hold(%s, 'audit')", f"{lake}/orders") == 1
+    cluster.drop_database(restored)
+
+
+def test_folder_names_are_utf8_in_a_database_that_is_not(cluster, db, lake, database):
+    root = lake / "größer"
+    make_table(root / "café")
+    make_table(root / "注文")
+    latin = f"{database}_latin"
+    db.execute(f"CREATE DATABASE {latin} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+
+    with cluster.connect(latin) as connection:
+        connection.execute("CREATE EXTENSION pg_fabric")
+        create_folder_server(connection, root)
+        assert file_count(connection, "CAFé") == file_count(connection, root / "café") == 1
+        held, unheld = listed(connection)
+        assert held[1] is None
+        assert "cannot hold" in unheld[1]
+    cluster.drop_database(latin)

@@ -59,7 +59,8 @@ def test_a_clone_of_a_copy_keeps_only_the_copys_files(db, lake):
 
     # One statement, so that the second search uses what the first has cached.
     unblocked = """
-        SELECT array_agg(name) FROM unnest('{orders, backup}'::text[]) name, fabric.vacuum_summary(name)
+        SELECT array_agg(name)
+        FROM unnest('{orders, backup}'::text[]) name, fabric.vacuum_summary(name)
         WHERE file_count = 1 AND blocked_by IS NULL"""
     assert scalar(db, unblocked) == ["orders"]
 
