@@ -245,15 +245,21 @@ folder_servers(Oid role)
 PgfTable *
 pgf_table_at_path(const char *path, Oid role)
 {
-	const char *slash = strrchr(path, '/');
-	const char *parent = pnstrdup(path, slash - path);
+	List *servers = folder_servers(role);
 	PgfTable *found = NULL;
+	char *parent;
+	char *name;
 	ListCell *cell;
 
-	foreach (cell, folder_servers(role))
+	if (servers == NIL)
+		return NULL;
+	parent = pgf_real_path(path);
+	name = strrchr(parent, '/');
+	*name++ = '\0';
+	foreach (cell, servers)
 	{
 		const PgfServer *server = lfirst(cell);
-		PgfTable *table = pgf_table(server, parent, slash + 1);
+		PgfTable *table = pgf_table(server, parent, name);
 
 		if (table->path_in_root != NULL &&
 			(found == NULL || strlen(server->folder) > strlen(found->server->folder)))
@@ -268,7 +274,7 @@ pgf_server_at_path(const char *path)
 	ListCell *cell;
 
 	foreach (cell, folder_servers(GetUserId()))
-		if (strcmp(((PgfServer *) lfirst(cell))->folder, path) == 0)
+		if (strcmp(((PgfServer *) lfirst(cell))->folder, pgf_real_path(path)) == 0)
 			return lfirst(cell);
 	return NULL;
 }
@@ -281,7 +287,8 @@ pgf_list_at_path(const char *path, List **tables)
 
 	*tables = place ? pgf_folder_server_list(place->server) : NIL;
 	foreach (cell, *tables)
-		if (!pgf_path_below(path, ((PgfListedTable *) lfirst(cell))->table->folder))
+		if (!pgf_path_below(place->folder,
+							((PgfListedTable *) lfirst(cell))->table->folder))
 			*tables = foreach_delete_current(*tables, cell);
 	return *tables != NIL;
 }

@@ -8,7 +8,8 @@
  * start with a dot are passed over.
  *
  * Most callers use pgf_resolve_table() and pgf_list_tables(), which work for any
- *server. Results are palloc'd, and all functions can throw.
+ * server.  Paths are absolute, in any spelling.  Results are palloc'd, and all
+ * functions can throw.
  */
 #ifndef PGF_FOLDER_SERVER_H
 #define PGF_FOLDER_SERVER_H
@@ -26,7 +27,7 @@ extern PgfTable *pgf_folder_server_table(const PgfServer *server, const char *sc
 										 const char *name);
 
 /*
- * Returns the table that would be at a real path, on a folder server that the role may
+ * Returns the table that would be at a path, on a folder server that the role may
  * use, or NULL if there is no such server.  Of several, the one with the deepest root
  * is taken.  The table need not exist.
  */
@@ -36,7 +37,7 @@ extern PgfTable *pgf_table_at_path(const char *path, Oid role);
 extern void pgf_require_table_at_path(const PgfTable *table);
 
 /*
- * Sets "tables" to the PgfListedTables at or below a real path, which is a schema or a
+ * Sets "tables" to the PgfListedTables at or below a path, which is a schema or a
  * table of a server that the current user may use.  Returns false if it is neither.
  */
 extern bool pgf_list_at_path(const char *path, List **tables);

@@ -7,7 +7,6 @@
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 
-#include "fabric/server/local_path.h"
 #include "pg/quote.h"
 #include "pg/store.h"
 #include "pg/text.h"
@@ -50,7 +49,7 @@ matching_servers(PgfPatternPart part)
 static PgfPattern
 pattern_at_path(const char *text)
 {
-	const char *path = pgf_real_path(pgf_folder_path(text));
+	const char *path = pgf_folder_path(text);
 	const PgfServer *server = pgf_server_at_path(path);
 	const PgfTable *table;
 

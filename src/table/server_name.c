@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 
 #include "fabric/rest/discovery.h"
-#include "fabric/server/local_path.h"
 #include "pg/match.h"
 #include "pg/quote.h"
 #include "pg/text.h"
@@ -167,7 +166,7 @@ pgf_server_oid(const char *text)
 
 	text = text ? text : pgf_default_server;
 	if ((path = pgf_folder_path(text)) != NULL &&
-		(at_path = pgf_server_at_path(pgf_real_path(path))) != NULL)
+		(at_path = pgf_server_at_path(path)) != NULL)
 		return at_path->oid;
 	if (pgf_is_location(text))
 		return pgf_server_at(text);

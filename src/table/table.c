@@ -11,7 +11,6 @@
 
 #include "fabric/endpoint/sql_endpoint.h"
 #include "fabric/onelake/onelake.h"
-#include "fabric/server/local_path.h"
 #include "pg/match.h"
 #include "pg/quote.h"
 #include "pg/text.h"
@@ -259,8 +258,7 @@ find_folder_table(const PgfServer *server, const char *schema, const char *name)
 PgfTable *
 pgf_resolve_path(const char *text)
 {
-	PgfTable *table =
-		pgf_table_at_path(pgf_real_path(pgf_folder_path(text)), GetUserId());
+	PgfTable *table = pgf_table_at_path(pgf_folder_path(text), GetUserId());
 
 	if (table != NULL)
 		pgf_require_table_at_path(table);

@@ -32,8 +32,7 @@ extern PgfTable *pgf_resolve_table(const char *text, const PgfHealthSource *sour
  */
 extern PgfTable *pgf_resolve_path(const char *text);
 
-/* Throws the error for a bare folder that the caller wants to do more with than read.
- */
+/* Throws the error for an attempt to maintain a bare folder. */
 pg_noreturn extern void pgf_refuse_bare_folder(const char *path);
 
 #endif

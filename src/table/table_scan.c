@@ -8,7 +8,6 @@
 #include "mb/pg_wchar.h"
 #include "storage/fd.h"
 
-#include "fabric/server/local_path.h"
 #include "pg/text.h"
 #include "table/folder_server.h"
 #include "table/location.h"
@@ -112,7 +111,7 @@ pgf_read_folder_tables(const char *path, PgfTableReader read, size_t state_size)
 	List *level;
 	List *tables = NIL;
 
-	if (pgf_list_at_path(pgf_real_path(pgf_folder_path(path)), &level))
+	if (pgf_list_at_path(pgf_folder_path(path), &level))
 		return pgf_read_listed_tables(level, read, state_size);
 
 	level = list_make1(listed_folder(path));

@@ -3,8 +3,8 @@
  *	  Reading many tables at once.
  *
  * To run a callback on every table, pass a listing to pgf_read_listed_tables() or a
- *local path to pgf_read_folder_tables().  Results are palloc'd.  Both can throw, and
- *need no transaction.
+ * local path to pgf_read_folder_tables().  Results are palloc'd.  Both can throw, and
+ * need no transaction.
  */
 #ifndef PGF_TABLE_SCAN_H
 #define PGF_TABLE_SCAN_H

@@ -335,3 +335,14 @@ def test_folder_names_are_utf8_in_a_database_that_is_not(cluster, db, lake, data
         assert held[1] is None
         assert "cannot hold" in unheld[1]
     cluster.drop_database(latin)
+
+
+def test_a_bare_folders_path_need_not_be_utf8(cluster, db, lake, database):
+    make_table(lake / "café".encode("latin-1").decode(errors="surrogateescape"))
+    raw = f"{database}_raw"
+    db.execute(f"CREATE DATABASE {raw} ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+
+    with cluster.connect(raw) as connection:
+        connection.execute("CREATE EXTENSION pg_fabric")
+        assert scalar(connection, rf"SELECT file_count FROM fabric.table_health(E'{lake}/caf\xe9')")
+    cluster.drop_database(raw)

@@ -324,8 +324,7 @@ try_reading(void *argument)
 	doctor->finding = psprintf("lists %s", count_of(doctor->folder_tables, "table"));
 }
 
-/* Asks the operating system and makes no file, since reading functions write nothing.
- */
+/* Tests without making a file, since reading functions write nothing. */
 static void
 check_writable(const char *path)
 {

@@ -11,7 +11,6 @@
 #include "fabric/server/options.h"
 #include "health/health.h"
 #include "pg/try.h"
-#include "fabric/server/local_path.h"
 #include "table/folder_server.h"
 #include "table/listing.h"
 #include "table/location.h"
@@ -48,7 +47,7 @@ server_argument(const char *place)
 {
 	const char *path = place ? pgf_folder_path(place) : NULL;
 
-	return path ? pgf_server_at_path(pgf_real_path(path)) : pgf_resolve_server(place);
+	return path ? pgf_server_at_path(path) : pgf_resolve_server(place);
 }
 
 static void
