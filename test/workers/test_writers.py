@@ -1,7 +1,9 @@
 """A policy's rewrites keep out of the way of the table's writers."""
 
+import re
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -21,6 +23,7 @@ SPARK = "Apache-Spark/3.5.5 Delta-Lake/3.2.1"
 APPEND = {"operation": "WRITE", "operationParameters": {"mode": "Append"}}
 STREAM = {"operation": "STREAMING UPDATE", "isBlindAppend": True}
 OVERWRITE = {"operation": "WRITE", "operationParameters": {"mode": "Overwrite"}}
+KERNEL = APPEND | {"engineInfo": "Kernel-4.0.0/flink", "isBlindAppend": False}
 OPTIMIZE = {"operation": "OPTIMIZE", "isBlindAppend": False}
 
 
@@ -81,6 +84,7 @@ RECENT = "has just been written to"
 DUE = "is due, or may have begun"
 NO_GAP = "leaves no gap"
 MERGE = spark_write(20)
+SLOW_MERGE = spark_write(7200)
 DELTA_RS_MERGE = {
     "operation": "MERGE",
     "engineInfo": "delta-rs:1.0.2",
@@ -103,6 +107,15 @@ HISTORIES = {
     "stream_that_is_barely_ever_quiet": (every(11, APPEND, 1), GO),
     "stream_beyond_what_is_read": (every(0.02, STREAM, 0, 520), GO),
     "stream_that_has_stopped": (every(2, STREAM, 6), RECENT),
+    "stream_from_delta_kernel": (every(1, KERNEL, 0, 12), GO),
+    "stream_that_has_just_begun": (every(1, STREAM, 0), RECENT),
+    "stream_of_bursts": ([each for n in range(5) for each in every(0.01, STREAM, 8 * n, 70)], GO),
+    "stream_that_was_restarted": (every(1, STREAM, 27) + every(1, STREAM, 0, 12), GO),
+    "load_and_one_more_append": ([*every(0.1, APPEND, 12), (0, APPEND)], RECENT),
+    "load_and_two_more_appends": (every(0.1, APPEND, 16) + every(8, APPEND, 0, 2), RECENT),
+    "long_load_and_one_more_append": ([*every(1, APPEND, 12, 40), (0, APPEND)], RECENT),
+    "hourly_appends_since_a_slow_merge": ([(3000, SLOW_MERGE), *every(60, APPEND, 30, 40)], GO),
+    "load_where_merges_are_slow": ([(3000, SLOW_MERGE), *every(1, APPEND, 30, 40)], RECENT),
     "appends_that_read_the_table": (every(1, APPEND | {"isBlindAppend": False}, 0, 12), NO_GAP),
     "overwrites_without_the_flag": (every(1, OVERWRITE, 0, 12), NO_GAP),
     "maintenance": ([(1, OPTIMIZE), (0, {"operation": "VACUUM END"})], GO),
@@ -190,20 +203,37 @@ def test_a_checkpoint_waits_for_no_writer(lakehouse, sessionless):
 def test_unknown_writers_are_waited_for(fabric, lakehouse, sales):
     make_table(lakehouse, "t", 20)
     fabric.inject(Fault("GET", "/_delta_log/", status=403, times=None))
+    sales.execute("SELECT fabric.allow_rewrites('t')")
     set_policy(sales)
     assert waits(sales) == {"t": "its writers are unknown, since the log cannot be read"}
 
 
+def long_log(lakehouse, name, files):
+    log = make_table(lakehouse, name, files)
+    state = [add(f"part-{number}.parquet", 100_000, 5_000) for number in range(files)]
+    for _ in range(400):
+        commit(log, 30, APPEND, {"txn": {"appId": "a", "version": 1}})
+    log.checkpoint(400, [PROTOCOL, metadata(), *state])
+    return log
+
+
+def commits_read(fabric, name):
+    """Counts the reads of each version."""
+    requests = fabric.requests("GET", rf"/{name}/_delta_log/\d+\.json")
+    return Counter(int(re.findall(r"(\d+)\.json", each.target)[0]) for each in requests)
+
+
 def test_only_recent_commits_of_a_table_that_needs_work_are_read(fabric, lakehouse, sessionless):
-    for name, files in (("small", 20), ("healthy", 1)):
-        log = make_table(lakehouse, name, files)
-        state = [add(f"part-{number}.parquet", 100_000, 5_000) for number in range(files)]
-        for _ in range(400):
-            commit(log, 30, APPEND, {"txn": {"appId": "a", "version": 1}})
-        log.checkpoint(400, [PROTOCOL, metadata(), *state])
+    logs = {"small": long_log(lakehouse, "small", 20), "healthy": long_log(lakehouse, "healthy", 1)}
     set_policy(sessionless)
-    assert len(fabric.requests("GET", r"/small/_delta_log/\d+\.json")) == 256
-    assert fabric.requests("GET", r"/healthy/_delta_log/\d+\.json") == []
+    by_first_check = {name: commits_read(fabric, name) for name in logs}
+
+    for log in logs.values():
+        commit(log, 30, APPEND)
+    sweep(sessionless)
+    small, healthy = (commits_read(fabric, name) - by_first_check[name] for name in logs)
+    assert set(small) == set(range(402 - 256, 402))
+    assert set(healthy) == {401}
 
 
 def test_the_table_is_checked_again_when_its_wait_ends(lakehouse, sales, no_jvm):
@@ -273,7 +303,7 @@ def test_policies_of_the_first_release_get_the_new_default(db):
     db.execute("CREATE EXTENSION pg_fabric VERSION '0.1.0'")
     db.execute(
         """INSERT INTO fabric_private.policy (
-               scope_id, pattern, schema_part, schema_is_wild, name_part, name_is_wild,
+               source_id, pattern, schema_part, schema_is_wild, name_part, name_is_wild,
                check_every, optimize, vacuum, vacuum_every, statistics, time_zone, cooldown,
                quiet_for)
            SELECT 1, quiet, '*', true, '*', true, '1 h', true, false, '7 d', false, 'UTC', '1 h',
