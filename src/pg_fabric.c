@@ -60,6 +60,11 @@ _PG_init(void)
 		&pgf_history_retention_minutes, 90 * 24 * 60, 24 * 60, 100 * 365 * 24 * 60,
 		PGC_SIGHUP, GUC_UNIT_MIN, NULL, NULL, NULL);
 
+	DefineCustomIntVariable("fabric.max_native_jobs",
+							"How many native jobs each database may run at once.", NULL,
+							&pgf_max_native_jobs, 2, 1, PGF_MOST_NATIVE_JOBS,
+							PGC_SIGHUP, 0, NULL, NULL, NULL);
+
 	if (!process_shared_preload_libraries_in_progress)
 		return;
 

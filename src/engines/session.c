@@ -1,10 +1,8 @@
 /*
  * session.c
- *	  The runner's Spark sessions.  An open one is billed, busy or not.
+ *	  The Spark sessions in which jobs run.  An open one is billed, busy or not.
  */
 #include "postgres.h"
-
-#include "miscadmin.h"
 
 #include "engines/session.h"
 #include "fabric/rest/quota.h"
@@ -205,7 +203,7 @@ bool
 pgf_session_is_inherited(const PgfJob *job)
 {
 	return pgf_timestamp(pgf_field_count(row_of(job), "requested_ms")) <
-		   MyStartTimestamp;
+		   pgf_runner_start_time;
 }
 
 void
@@ -233,7 +231,7 @@ pgf_session_close(const PgfJob *job)
 }
 
 static void
-close_session(void *row)
+close_session(const PgfRecord *row)
 {
 	Oid role;
 	PgfLivySession *session = livy_session(pgf_stored_server(row, &role), row);
@@ -249,21 +247,19 @@ close_session(void *row)
 }
 
 void
-pgf_close_idle_sessions(void)
+pgf_close_retired_session(int64 session_id)
 {
-	ListCell *cell;
-
 	/* The longer that closing has failed, the less often it is tried. */
-	List *idle = pgf_store(
+	const PgfRecord *row = pgf_store_one(
 		"UPDATE fabric_private.session s"
-		" SET retired_at = coalesce(s.retired_at, now()),"
-		" next_step_at = now() + greatest('1 s', (now() - s.retired_at) / 4),"
+		" SET next_step_at = now() + greatest('1 s', (now() - s.retired_at) / 4),"
 		" closed_at = CASE WHEN s.retired_at < now() - interval '" ABANDON_AFTER "'"
 		" THEN now() END"
 		" FROM fabric_private.open_session o"
-		" WHERE o.session_id = s.session_id AND NOT o.is_needed"
-		" AND s.next_step_at <= clock_timestamp() RETURNING o.*");
+		" WHERE o.session_id = s.session_id AND s.session_id = $1::bigint"
+		" RETURNING o.*",
+		pgf_count_argument(session_id));
 
-	foreach (cell, idle)
-		pgf_worker_log(pgf_worker_try(close_session, lfirst(cell)));
+	if (row != NULL)
+		close_session(row);
 }

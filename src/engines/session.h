@@ -1,9 +1,11 @@
 /*
  * session.h
- *	  The runner's Spark sessions: one for each serial queue with work, and none
- *otherwise.
+ *	  The Spark sessions in which jobs run.
  *
- * For the runner, outside any transaction.  Everything can throw.
+ * A serial queue has one session while it has work, and none otherwise.  The first job
+ * opens it, and later ones find it by its row.  The runner retires a session that no
+ * job needs, and has it closed.  For workers, outside any transaction.  Everything can
+ * throw.
  */
 #ifndef PGF_SESSION_H
 #define PGF_SESSION_H
@@ -28,7 +30,8 @@ extern void pgf_session_retire(const PgfJob *job);
 /* Closes it now: if this returns, nothing runs in it any more. */
 extern void pgf_session_close(const PgfJob *job);
 
-extern void pgf_close_idle_sessions(void);
+/* Tries once to close a session that was retired, and schedules the next try. */
+extern void pgf_close_retired_session(int64 session_id);
 
 /*
  * Can a lost request no longer arrive, and a new object no longer be missing?  A

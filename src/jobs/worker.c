@@ -1,30 +1,22 @@
 /*
  * worker.c
- *	  Starting and waking the background workers, and the loop that both run.
+ *	  Starting, finding and waking the background workers.
  *
- * Preloading is optional, so there is no shared memory of our own.  An advisory lock
- * keeps each worker unique in its database, and a signal wakes it: a set latch alone
- * could be consumed by a network wait.
+ * Preloading is optional, so nothing here has shared memory of its own.  A worker is
+ * found by its type among the server's processes.  It is woken by a signal, because a
+ * network wait could consume a latch that was merely set.
  */
 #include "postgres.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "common/relpath.h"
 #include "miscadmin.h"
-#include "pgstat.h"
-#include "postmaster/bgworker.h"
-#include "postmaster/interrupt.h"
-#include "storage/ipc.h"
 #include "storage/lock.h"
 #include "storage/proc.h"
-#include "tcop/tcopprot.h"
-#include "utils/guc.h"
+#include "storage/sinvaladt.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 #include "utils/varlena.h"
 
 #include "jobs/worker.h"
@@ -32,52 +24,54 @@
 #include "pg/wait.h"
 
 #define RESTART_S 5
-#define RETRY_MS 1000
-#define HEARTBEAT_MS 60000
+#define WARN_EVERY_MS 10000
 
-/* How soon a worker notices what nobody woke it for, such as COMMIT PREPARED. */
-#define LONGEST_SLEEP_MS 10000
-
-/* pg_advisory_lock() uses 1 and 2 in this field, so users cannot take our locks. */
-#define ADVISORY_LOCK_CLASS 0xFAB
-
-PGDLLEXPORT void pgf_worker_main(Datum argument);
+int pgf_history_retention_minutes;
+int pgf_max_native_jobs;
+TimestampTz pgf_runner_start_time;
 
 static const struct
 {
 	const char *name;
-	const char *type;
-	int64 (*turn)(void);
-} workers[] = {[PGF_SWEEPER] = {"sweeper", "pg_fabric sweeper", pgf_sweeper_turn},
-			   [PGF_RUNNER] = {"runner", "pg_fabric runner", pgf_runner_turn}};
+	const char *type; /* pg_stat_activity.backend_type */
+} workers[] = {[PGF_SWEEPER] = {"sweeper", "pg_fabric sweeper"},
+			   [PGF_RUNNER] = {"runner", "pg_fabric runner"},
+			   [PGF_JOB_WORKER] = {"job worker", "pg_fabric job worker"}};
 
-/* Travels in bgw_extra. */
-typedef struct Assignment
-{
-	Oid database_oid; /* invalid for a worker of fabric.databases */
-	char database[BGW_EXTRALEN - sizeof(Oid)]; /* its folder, or else its name */
-} Assignment;
+StaticAssertDecl(sizeof(PgfWorkerArguments) <= BGW_EXTRALEN,
+				 "a worker's arguments must fit in bgw_extra");
 
 static int wake_at_commit; /* a bit for each PgfWorker */
-static volatile sig_atomic_t woken;
+
+const char *
+pgf_worker_name(PgfWorker kind)
+{
+	return workers[kind].name;
+}
 
 static BackgroundWorker
-describe_worker(PgfWorker kind, Oid database_oid, const char *database)
+describe_worker(PgfWorker kind, const PgfWorkerArguments *arguments)
 {
-	BackgroundWorker worker = {.bgw_flags = BGWORKER_SHMEM_ACCESS |
-											BGWORKER_BACKEND_DATABASE_CONNECTION,
-							   .bgw_start_time = BgWorkerStart_RecoveryFinished,
-							   .bgw_restart_time = RESTART_S,
-							   .bgw_library_name = "pg_fabric",
-							   .bgw_function_name = "pgf_worker_main",
-							   .bgw_main_arg = Int32GetDatum(kind)};
-	Assignment assignment = {.database_oid = database_oid};
+	BackgroundWorker worker = {
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = kind == PGF_JOB_WORKER ? BGW_NEVER_RESTART : RESTART_S,
+		.bgw_library_name = "pg_fabric",
+		.bgw_function_name = "pgf_worker_main",
+		.bgw_main_arg = Int32GetDatum(kind)};
 
 	strlcpy(worker.bgw_name, workers[kind].type, BGW_MAXLEN);
 	strlcpy(worker.bgw_type, workers[kind].type, BGW_MAXLEN);
-	strlcpy(assignment.database, database, sizeof(assignment.database));
-	memcpy(worker.bgw_extra, &assignment, sizeof(assignment));
+	memcpy(worker.bgw_extra, arguments, sizeof(*arguments));
 	return worker;
+}
+
+BackgroundWorker
+pgf_describe_worker(PgfWorker kind, PgfWorkerArguments arguments)
+{
+	arguments.database_oid = MyDatabaseId;
+	strlcpy(arguments.database, DatabasePath, sizeof(arguments.database));
+	return describe_worker(kind, &arguments);
 }
 
 void
@@ -95,9 +89,12 @@ pgf_register_workers(const char *databases)
 
 	foreach (cell, names)
 	{
-		for (size_t kind = 0; kind < lengthof(workers); kind++)
+		PgfWorkerArguments arguments = {0};
+
+		strlcpy(arguments.database, lfirst(cell), sizeof(arguments.database));
+		for (int kind = PGF_SWEEPER; kind <= PGF_RUNNER; kind++)
 		{
-			BackgroundWorker worker = describe_worker(kind, InvalidOid, lfirst(cell));
+			BackgroundWorker worker = describe_worker(kind, &arguments);
 
 			RegisterBackgroundWorker(&worker);
 		}
@@ -105,8 +102,9 @@ pgf_register_workers(const char *databases)
 }
 
 /*
- * Sends the signal, which may be 0, to this database's worker, and to any twin that has
- * yet to find its post taken.  Returns the process id of one of them, or 0.
+ * Sends the signal, which may be 0, to this database's worker of that kind.  Two can
+ * exist for a moment, until one finds the lock taken, so both get it.  Returns the
+ * process id of one of them, or 0.
  */
 static int
 signal_worker(PgfWorker kind, int signal)
@@ -137,12 +135,26 @@ pgf_worker_pid(const char *name)
 	return 0;
 }
 
+int
+pgf_worker_slots_used(void)
+{
+	int used = 0;
+
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+	{
+		int pid = ((const volatile PGPROC *) &ProcGlobal->allProcs[i])->pid;
+
+		used += pid != 0 && GetBackgroundWorkerTypeByPid(pid) != NULL;
+	}
+	return used;
+}
+
 static void
 start_worker(PgfWorker kind)
 {
 	static BackgroundWorkerHandle *requested[lengthof(workers)];
 	static int64 warn_at[lengthof(workers)];
-	BackgroundWorker worker = describe_worker(kind, MyDatabaseId, DatabasePath);
+	BackgroundWorker worker = pgf_describe_worker(kind, (PgfWorkerArguments){0});
 	MemoryContext caller;
 	pid_t pid;
 
@@ -159,10 +171,10 @@ start_worker(PgfWorker kind)
 	RegisterDynamicBackgroundWorker(&worker, &requested[kind]);
 	MemoryContextSwitchTo(caller);
 
-	/* wait() comes here ten times a second. */
+	/* wait() comes here each time that it wakes. */
 	if (requested[kind] == NULL && pgf_clock_ms() >= warn_at[kind])
 	{
-		warn_at[kind] = pgf_clock_ms() + LONGEST_SLEEP_MS;
+		warn_at[kind] = pgf_clock_ms() + WARN_EVERY_MS;
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("could not start the %s: no worker slot is free",
 					   workers[kind].type),
@@ -173,7 +185,7 @@ start_worker(PgfWorker kind)
 
 /* The runner comes first, in case there is only one slot. */
 static void
-rouse_workers(int to_wake)
+wake_or_start_workers(int to_wake)
 {
 	for (int kind = PGF_RUNNER; kind >= PGF_SWEEPER; kind--)
 		if (signal_worker(kind, (to_wake & (1 << kind)) ? SIGUSR2 : 0) == 0)
@@ -184,14 +196,14 @@ void
 pgf_start_workers(void)
 {
 	if (!RecoveryInProgress())
-		rouse_workers(0);
+		wake_or_start_workers(0);
 }
 
 static void
 at_transaction_end(XactEvent event, void *unused)
 {
 	if (event == XACT_EVENT_COMMIT && wake_at_commit != 0)
-		rouse_workers(wake_at_commit);
+		wake_or_start_workers(wake_at_commit);
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
 		event == XACT_EVENT_PREPARE)
 		wake_at_commit = 0;
@@ -209,6 +221,65 @@ pgf_wake_at_commit(PgfWorker worker)
 		RegisterXactCallback(at_transaction_end, NULL);
 	registered = true;
 	wake_at_commit |= 1 << worker;
+}
+
+static LOCKTAG
+lock_tag(PgfLockClass class, int64 key)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (key >> 32), (uint32) key, class);
+	return tag;
+}
+
+bool
+pgf_try_lock(PgfLockClass class, int64 key)
+{
+	LOCKTAG tag = lock_tag(class, key);
+
+	return LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+void
+pgf_unlock(PgfLockClass class, int64 key)
+{
+	LOCKTAG tag = lock_tag(class, key);
+
+	LockRelease(&tag, ExclusiveLock, true);
+}
+
+/* Nobody ever waits for this lock.  Its holders are the list of whom to wake. */
+void
+pgf_begin_waiting(void)
+{
+	LOCKTAG tag = lock_tag(PGF_LOCK_WAITERS, 0);
+
+	LockAcquire(&tag, ShareLock, true, false);
+}
+
+void
+pgf_end_waiting(void)
+{
+	LOCKTAG tag = lock_tag(PGF_LOCK_WAITERS, 0);
+
+	LockRelease(&tag, ShareLock, true);
+}
+
+void
+pgf_wake_waiters(void)
+{
+	LOCKTAG tag = lock_tag(PGF_LOCK_WAITERS, 0);
+	int count;
+	VirtualTransactionId *holders = GetLockConflicts(&tag, ExclusiveLock, &count);
+
+	for (int i = 0; i < count; i++)
+	{
+		PGPROC *process = pgf_process_of(holders[i]);
+
+		if (process != NULL)
+			SetLatch(&process->procLatch);
+	}
+	pfree(holders);
 }
 
 ErrorData *
@@ -242,141 +313,4 @@ pgf_worker_log(ErrorData *error)
 		return;
 	error->elevel = LOG;
 	ThrowErrorData(error);
-}
-
-static void
-handle_wake(SIGNAL_ARGS)
-{
-	int saved_errno = errno;
-
-	woken = true;
-	SetLatch(MyLatch);
-	errno = saved_errno;
-}
-
-static void
-override_setting(const char *name, const char *value)
-{
-	SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
-}
-
-/* Returns false if there is no database to serve, or another worker serves it. */
-static bool
-take_post(PgfWorker kind, const Assignment *assignment)
-{
-	LOCKTAG tag;
-	bool began;
-	bool taken;
-
-	if (!OidIsValid(assignment->database_oid))
-		BackgroundWorkerInitializeConnection(assignment->database, NULL, 0);
-	else if (access(assignment->database, F_OK) == 0)
-		BackgroundWorkerInitializeConnectionByOid(assignment->database_oid, InvalidOid,
-												  0);
-	else
-		return false; /* it was dropped, and failing would restart us for ever */
-
-	began = pgf_transaction_begin();
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, kind, ADVISORY_LOCK_CLASS);
-	taken = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
-
-	/* This loads the conversions to and from UTF-8, for use between transactions. */
-	override_setting("client_encoding", "UTF8");
-	override_setting("default_transaction_isolation", "read committed");
-	override_setting("default_transaction_read_only", "off");
-
-	/* No open transaction may hold up all jobs, and in a deadlock we give way first. */
-	override_setting("lock_timeout",
-					 psprintf("%d", Min(DeadlockTimeout, 1000) / 2 + 1));
-
-	/* An intent that a crash could erase would let a command be sent twice. */
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-		override_setting("synchronous_commit", "local");
-	pgf_transaction_end(began);
-	return taken;
-}
-
-static void
-sleep_until_woken(int64 milliseconds)
-{
-	if (milliseconds < 0 || milliseconds > LONGEST_SLEEP_MS)
-		milliseconds = LONGEST_SLEEP_MS;
-	pgstat_report_stat(milliseconds >= RETRY_MS);
-	pgstat_report_activity(STATE_IDLE, NULL);
-
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-	if (!woken && !ConfigReloadPending)
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 milliseconds, PG_WAIT_EXTENSION);
-	CHECK_FOR_INTERRUPTS();
-}
-
-static void
-beat(PgfWorker kind)
-{
-	static int64 beat_at;
-
-	if (pgf_clock_ms() < beat_at)
-		return;
-	pgf_store("INSERT INTO fabric_private.heartbeat VALUES ($1, $2::timestamptz, now())"
-			  " ON CONFLICT (worker) DO UPDATE"
-			  " SET started_at = excluded.started_at, seen_at = excluded.seen_at",
-			  workers[kind].name, pgf_time_argument(MyStartTimestamp));
-	beat_at = pgf_clock_ms() + HEARTBEAT_MS;
-}
-
-static void
-take_turn(void *assignment)
-{
-	PgfWorker kind = DatumGetInt32(MyBgworkerEntry->bgw_main_arg);
-	int64 wait_ms = -1;
-
-	woken = false;
-	if (ConfigReloadPending)
-	{
-		ConfigReloadPending = false;
-		ProcessConfigFile(PGC_SIGHUP);
-	}
-	pgstat_report_activity(STATE_RUNNING, workers[kind].type);
-	if (pgf_store_is_ready())
-	{
-		beat(kind);
-		if (pgf_store("TABLE fabric_private.activation") != NIL)
-			wait_ms = workers[kind].turn();
-	}
-	else if (OidIsValid(((const Assignment *) assignment)->database_oid))
-		proc_exit(0); /* the extension was dropped, and a call can start us again */
-	sleep_until_woken(wait_ms);
-}
-
-void
-pgf_worker_main(Datum argument)
-{
-	PgfWorker kind = DatumGetInt32(argument);
-	Assignment assignment;
-	MemoryContext turn_context = AllocSetContextCreate(
-		TopMemoryContext, "pg_fabric turn", ALLOCSET_DEFAULT_SIZES);
-
-	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, die);
-	pqsignal(SIGUSR2, handle_wake);
-	BackgroundWorkerUnblockSignals();
-
-	memcpy(&assignment, MyBgworkerEntry->bgw_extra, sizeof(assignment));
-	if (!take_post(kind, &assignment))
-		proc_exit(0);
-
-	for (;;)
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(turn_context);
-		if ((error = pgf_worker_try(take_turn, &assignment)) != NULL)
-		{
-			pgf_worker_log(error);
-			pgf_sleep(RETRY_MS);
-		}
-		MemoryContextReset(turn_context);
-	}
 }

@@ -1,49 +1,100 @@
 /*
  * worker.h
- *	  A database's two background workers.  There are two because FreeTDS blocks.
+ *	  Starting, finding and waking the background workers.
+ *
+ * Each database has a sweeper, which checks tables and proposes work, and a runner,
+ * which starts jobs and hands their steps to job workers.  Code that changes what
+ * either has to do calls pgf_wake_at_commit().  What the workers run is in src/workers.
  */
 #ifndef PGF_WORKER_H
 #define PGF_WORKER_H
 
+#include "postmaster/bgworker.h"
+
 #include "pg/compat.h"
 
+/* The sweeper is a process of its own because FreeTDS blocks. */
 typedef enum PgfWorker
 {
-	PGF_SWEEPER, /* checks tables and proposes work */
-	PGF_RUNNER	 /* submits and follows jobs; never uses TDS */
+	PGF_SWEEPER,
+	PGF_RUNNER,
+	PGF_JOB_WORKER /* started by the runner alone */
 } PgfWorker;
 
-/* In the postmaster: registers both for each database of a comma-separated list. */
+/* What a new worker finds in bgw_extra.  Its PgfWorker is in bgw_main_arg. */
+typedef struct PgfWorkerArguments
+{
+	Oid database_oid;			/* invalid for a worker of fabric.databases */
+	char database[NAMEDATALEN]; /* its folder, or else its name */
+
+	/* For a job worker: the runner's shared memory, and its own place in that. */
+	uint32 segment;
+	int slot;
+} PgfWorkerArguments;
+
+/* Our advisory locks.  pg_advisory_lock() cannot take these. */
+typedef enum PgfLockClass
+{
+	PGF_LOCK_WORKER = 0xFAB, /* keeps a sweeper or a runner unique in its database */
+	PGF_LOCK_JOB,			 /* held while taking a step of a job or a batch */
+	PGF_LOCK_SESSION,		 /* held while closing a Spark session */
+	PGF_LOCK_WAITERS		 /* shared by the backends that are in wait() */
+} PgfLockClass;
+
+/* Settings */
+extern int pgf_history_retention_minutes;
+extern int pgf_max_native_jobs;
+
+#define PGF_MOST_NATIVE_JOBS 64
+
+/* In the runner and its job workers: when that runner started. */
+extern TimestampTz pgf_runner_start_time;
+
+/* In the postmaster: registers a sweeper and a runner for each database in a list. */
 extern void pgf_register_workers(const char *databases);
 
+/* A registration for a worker of this database. */
+extern BackgroundWorker pgf_describe_worker(PgfWorker kind,
+											PgfWorkerArguments arguments);
+
 /*
- * When the current transaction commits, wakes this worker and starts any that is
- * missing.  A database's workers do nothing before its first such call.  Can throw.
+ * When the current transaction commits, wakes the sweeper or the runner, and starts
+ * either if it is missing.  Both stay idle until the first such call in their database.
+ * Can throw.
  */
 extern void pgf_wake_at_commit(PgfWorker worker);
+
+/* Starts the sweeper and the runner now, if they are missing. */
+extern void pgf_start_workers(void);
+
+/* "sweeper", "runner" or "job worker" */
+extern const char *pgf_worker_name(PgfWorker kind);
 
 /* The process of this database's "sweeper" or "runner", or 0. */
 extern int pgf_worker_pid(const char *name);
 
-/* Starts those that are missing, now. */
-extern void pgf_start_workers(void);
+/* How many of max_worker_processes are in use, by anybody. */
+extern int pgf_worker_slots_used(void);
+
+/* An exclusive lock that outlasts transactions.  Returns false if it is taken. */
+extern bool pgf_try_lock(PgfLockClass class, int64 key);
+extern void pgf_unlock(PgfLockClass class, int64 key);
 
 /*
- * In a worker, outside any transaction: calls step(argument), and returns NULL or any
- * error that it raised, having rolled back what it left open.
+ * Between the first two calls, pgf_wake_waiters() sets this backend's latch.  The
+ * runner calls that whenever a job may have changed.
+ */
+extern void pgf_begin_waiting(void);
+extern void pgf_end_waiting(void);
+extern void pgf_wake_waiters(void);
+
+/*
+ * In a worker, outside any transaction: calls step(argument).  Returns NULL, or any
+ * error that it raised, after rolling back what it left open.
  */
 extern ErrorData *pgf_worker_try(void (*step)(void *), void *argument);
 
 /* Writes such an error, if there is one, to the server's log. */
 extern void pgf_worker_log(ErrorData *error);
-
-/*
- * One turn of each worker, with no transaction open.  Returns the milliseconds until it
- * has more to do, or -1 if it knows of nothing.  Can throw.
- */
-extern int64 pgf_sweeper_turn(void);
-extern int64 pgf_runner_turn(void);
-
-extern int pgf_history_retention_minutes; /* the setting fabric.history_retention */
 
 #endif

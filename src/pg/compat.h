@@ -55,6 +55,13 @@
 #define pgf_scan_check_as_user(plan, entry) ((entry)->checkAsUser)
 #endif
 
+/* The PGPROC of a VirtualTransactionId.  May be NULL if its backend has exited. */
+#if PG_VERSION_NUM >= 170000
+#define pgf_process_of(vxid) GetPGProcByNumber((vxid).procNumber)
+#else
+#define pgf_process_of(vxid) BackendIdGetProc((vxid).backendId)
+#endif
+
 /* The message domain marks our errors, so that pgf_try() can recognize them. */
 #undef TEXTDOMAIN
 #define TEXTDOMAIN PG_TEXTDOMAIN("pg_fabric")

@@ -1,128 +1,47 @@
 /*
  * following.c
- *	  A job's steps once its intent is committed: finding, polling and verifying it.
+ *	  A job's steps from its intent until its command ends: running, finding, polling.
  */
 #include "postgres.h"
 
-#include "jobs/engine.h"
+#include "jobs/progress.h"
 #include "jobs/worker.h"
+#include "workers/pool.h"
 #include "workers/step.h"
 
-/* Whoever a command collided with needs time to finish. */
-#define CONFLICT_DELAY_MS INT64CONST(60000)
-#define MAX_CONFLICTS 4
-
-/* Ends a job whose command ran to its end, as the log has judged it. */
 static void
-accept_verdict(PgfStep *step)
-{
-	PgfVerdict *verdict = &step->verdict;
-	const char *failure = verdict->failure ? verdict->failure : verdict->unfinished;
-
-	if (failure != NULL)
-		verdict->next = NIL;
-	pgf_end_job(step, failure ? "failed" : "succeeded", verdict, failure);
-}
-
-static void
-ask_action_for_verdict(void *argument)
+run_command(void *argument)
 {
 	PgfStep *step = argument;
 
-	pgf_check_same_lakehouse(step->job.table->server, step->row);
-	step->job.action->verify(&step->job, step->result, &step->verdict);
+	step->job.engine->run(&step->job, &step->command, &step->run);
 }
 
-static void
-verify(PgfStep *step)
+void
+pgf_run_natively(PgfStep *step)
 {
-	const ErrorData *error = pgf_worker_try(ask_action_for_verdict, step);
+	ErrorData *error;
+
+	pgf_progress_reset();
+	pgf_report_activity(PGF_ACTIVITY_RUNNING, step->job.id);
+	error = pgf_worker_try(run_command, step);
+	pgf_report_activity(PGF_ACTIVITY_OTHER, 0);
+
+	/* The job is then unknown, and its next step finds out how far it had come. */
+	if (error != NULL && (!pgf_error_is_ours(error) || pgf_error_is_transient(error)))
+		ReThrowError(error);
 
 	if (error != NULL)
-		step->verdict = (PgfVerdict){.outcome = PGF_OUTCOME_UNVERIFIED,
-									 .detail = pgf_error_text(error),
-									 .next = step->verdict.next};
+		step->run = (PgfRun){PGF_RUN_FAILED, pgf_error_text(error)};
+	else if (step->run.state == PGF_RUN_CANCELLED &&
+			 pgf_progress_stop_cause() == PGF_STOP_PAUSE)
+		step->run = (PgfRun){PGF_RUN_SKIPPED};
+	pgf_conclude(step);
 }
 
-/* A vacuum is the one command that can leave its work half done. */
-static bool
-is_atomic(const PgfStep *step)
-{
-	return step->job.action != &pgf_vacuum_action;
-}
-
-/* Harm that the command did fails the job, even one that was cancelled. */
+/* The submission never arrived.  It held the commands of the job's batch peers too. */
 static void
-end_early(PgfStep *step, const char *state, const char *cause)
-{
-	const PgfVerdict *verdict = &step->verdict;
-
-	if (is_atomic(step))
-	{
-		pgf_end_job(step, state, NULL, cause);
-		return;
-	}
-	if (verdict->after == NULL)
-		verify(step);
-	if (verdict->failure != NULL)
-	{
-		state = "failed";
-		cause = cause ? psprintf("%s Besides, %s", verdict->failure, cause)
-					  : verdict->failure;
-	}
-	pgf_end_job(step, state, &step->verdict, cause);
-}
-
-/* For a command that is known to have changed nothing. */
-static void
-try_again(PgfStep *step, int64 delay_ms, const char *cause)
-{
-	bool began = pgf_transaction_begin();
-
-	pgf_withdraw_intent(step);
-	pgf_postpone(step, delay_ms, "queued", "waiting to try again", cause);
-	pgf_wake_at_commit(PGF_SWEEPER); /* which may owe a check of the files */
-	pgf_transaction_end(began);
-}
-
-/* An effect shows that only for a command that has no halfway. */
-static bool
-has_run_to_end(const PgfStep *step)
-{
-	const PgfVerdict *verdict = &step->verdict;
-
-	if (!is_atomic(step))
-		return verdict->is_complete;
-	return verdict->outcome == PGF_OUTCOME_IMPROVED || verdict->failure != NULL;
-}
-
-/* The command was stopped, or Fabric no longer knows it.  It may have ended first. */
-static void
-conclude_from_log(PgfStep *step, const char *cause, bool was_cancelled)
-{
-	bool cancel_requested = pgf_field_bool(step->row, "cancel_requested");
-
-	if (is_atomic(step) || !(was_cancelled || cancel_requested || pgf_is_overdue(step)))
-		verify(step);
-
-	if (has_run_to_end(step))
-		accept_verdict(step);
-	else if (cancel_requested)
-		end_early(step, "cancelled", NULL);
-	else if (pgf_is_overdue(step))
-		end_early(step, "failed",
-				  "the job did not end within the server's job_timeout");
-	else if (step->verdict.outcome == PGF_OUTCOME_NO_EFFECT &&
-			 pgf_field_bool(step->row, "statement_cancelled"))
-		try_again(step, 0, "stopped along with a job that was cancelled");
-	else
-		end_early(step, was_cancelled ? "cancelled" : "failed", cause);
-}
-
-/* A submission that never arrived was its batch peers' too, whose rows are now stale.
- */
-static void
-unsend(PgfStep *step)
+withdraw_submission(PgfStep *step)
 {
 	bool began = pgf_transaction_begin();
 
@@ -131,12 +50,29 @@ unsend(PgfStep *step)
 			  step->id);
 	pgf_withdraw_intent(step);
 	pgf_transaction_end(began);
-	step->sequel = PGF_STEP_WAITS;
+	step->next = PGF_NEXT_WAIT; /* the peers' rows, as we read them, are stale */
+}
+
+/*
+ * For a native job that was interrupted, and is safe to repeat.  If it is not to be
+ * repeated, its verification records what it had done.
+ */
+static void
+conclude_interrupted(PgfStep *step)
+{
+	bool is_repeated = !step->cancel_requested && !pgf_is_overdue(step);
+
+	step->run = (PgfRun){is_repeated ? PGF_RUN_SKIPPED : PGF_RUN_CANCELLED,
+						 pgf_field(step->row, "error")};
+	if (step->run.message == NULL)
+		step->run.message = "its worker was stopped";
+	pgf_conclude(step);
 }
 
 void
 pgf_reconcile(PgfStep *step)
 {
+	bool is_native = step->job.engine->run != NULL;
 	const char *remote_id = NULL;
 
 	switch (step->job.engine->search(&step->job, &remote_id))
@@ -145,14 +81,19 @@ pgf_reconcile(PgfStep *step)
 			pgf_record_submission(step, remote_id);
 			break;
 		case PGF_SEARCH_ABSENT:
-			unsend(step);
+			if (is_native)
+				conclude_interrupted(step);
+			else
+				withdraw_submission(step);
 			break;
 		case PGF_SEARCH_OVER:
-			conclude_from_log(
-				step,
-				"the answer to the submission was lost, and the Delta log "
-				"does not show that the command ran to its end",
-				false);
+			step->run = (PgfRun){
+				PGF_RUN_LOST,
+				psprintf("%s, and the Delta log does not show that the command ran to "
+						 "its end",
+						 is_native ? "the job was interrupted"
+								   : "the answer to the submission was lost")};
+			pgf_conclude(step);
 			break;
 		case PGF_SEARCH_INCONCLUSIVE:
 			pgf_postpone(step, pgf_poll_delay(step, step->job.submitted_ms), "unknown",
@@ -161,58 +102,24 @@ pgf_reconcile(PgfStep *step)
 	}
 }
 
-/* Delta's error class or its exception, which may be nested in another. */
-static bool
-is_write_conflict(const char *message)
-{
-	return message != NULL && (strstr(message, "DELTA_CONCURRENT_") != NULL ||
-							   strstr(message, "delta.exceptions.Concurrent") != NULL);
-}
-
 void
 pgf_follow(PgfStep *step)
 {
 	const PgfJob *job = &step->job;
-	int64 submissions = pgf_field_count(step->row, "submissions");
-	PgfRun run = {0};
+	PgfRun *run = &step->run;
 
-	job->engine->poll(job, &run);
-	switch (run.state)
+	job->engine->poll(job, run);
+	if (run->state != PGF_RUN_ACTIVE)
+		pgf_conclude(step);
+	else if (step->cancel_requested || pgf_is_overdue(step) ||
+			 (job->action->must_stop && job->action->must_stop(job)))
 	{
-		case PGF_RUN_ACTIVE:
-			if (pgf_field_bool(step->row, "cancel_requested") || pgf_is_overdue(step) ||
-				(job->action->must_stop && job->action->must_stop(job)))
-			{
-				job->engine->cancel(job);
-				pgf_postpone(step, Max(run.poll_after_ms, PGF_SHORTEST_POLL_MS),
-							 "cancelling", run.message, NULL);
-			}
-			else
-				pgf_postpone(
-					step,
-					Max(run.poll_after_ms, pgf_poll_delay(step, job->submitted_ms)),
-					NULL, run.message, NULL);
-			break;
-		case PGF_RUN_SUCCEEDED:
-			step->result = run.result;
-			verify(step);
-			accept_verdict(step);
-			break;
-		case PGF_RUN_FAILED:
-			if (pgf_field_bool(step->row, "statement_cancelled"))
-				conclude_from_log(step, run.message, false);
-			else if (is_write_conflict(run.message) && submissions < MAX_CONFLICTS)
-				try_again(step, CONFLICT_DELAY_MS << submissions, run.message);
-			else
-				end_early(step, "failed",
-						  run.message ? run.message : "Fabric gave no reason");
-			break;
-		case PGF_RUN_SKIPPED:
-			try_again(step, pgf_backoff_delay(submissions), run.message);
-			break;
-		case PGF_RUN_CANCELLED:
-		case PGF_RUN_LOST:
-			conclude_from_log(step, run.message, run.state == PGF_RUN_CANCELLED);
-			break;
+		job->engine->cancel(job);
+		pgf_postpone(step, Max(run->poll_after_ms, PGF_SHORTEST_POLL_MS), "cancelling",
+					 run->message, NULL);
 	}
+	else
+		pgf_postpone(step,
+					 Max(run->poll_after_ms, pgf_poll_delay(step, job->submitted_ms)),
+					 NULL, run->message, NULL);
 }

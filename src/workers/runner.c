@@ -1,166 +1,238 @@
 /*
  * runner.c
- *	  The worker that starts jobs, and has each live one take its next step.
+ *	  The worker that starts jobs, and hands each step that is due to a job worker.
  *
- * All that matters is in rows, so a new runner simply carries on where another died.
+ * The runner itself only runs queries, so nothing that hangs in Fabric can hold it up.
+ * The exception is a server with no worker slot to spare, where it takes the steps too.
+ * All that matters is in rows, so a new runner carries on where another died.
  */
 #include "postgres.h"
 
-#include "engines/session.h"
-#include "fabric/rest/item_jobs.h"
-#include "fabric/rest/quota.h"
-#include "fabric/rest/rest.h"
-#include "jobs/engine.h"
-#include "jobs/worker.h"
-#include "workers/step.h"
+#include "lib/stringinfo.h"
 
-static const PgfJson *
-json_field(const PgfRecord *row, const char *column)
+#include "pg/store.h"
+#include "pg/wait.h"
+#include "workers/main_loop.h"
+#include "workers/task.h"
+
+/* A check or a verification that takes longer than this must let other jobs pass. */
+#define SLOW_READ_MS 3000
+
+/* How long a cancelled native job has to stop by itself. */
+#define CANCEL_GRACE_MS 500
+
+/* How long jobs wait for a session to close, which keeps their number within budget. */
+#define CLOSING_HEAD_START_MS 1000
+
+/* How soon to look again at workers that are busy, and at tasks that found none free.
+ */
+#define WATCH_MS 1000
+#define REASSIGN_MS 50
+
+typedef struct Turn
 {
-	const char *text = pgf_field(row, column);
+	StringInfoData busy_jobs; /* the ids of jobs that a worker has, with commas */
+	int64 wait_ms;			  /* until the next turn, or -1 */
+} Turn;
 
-	return text ? pgf_parse_json(text, strlen(text), column) : NULL;
+static void
+look_again_in(Turn *turn, int64 wait_ms)
+{
+	turn->wait_ms = pgf_sooner(turn->wait_ms, wait_ms);
 }
 
 static void
-act_on_state(void *argument)
+add_busy_jobs(Turn *turn, const char *job_ids)
 {
-	PgfStep *step = argument;
-	const PgfRecord *row = step->row;
-	PgfJob *job = &step->job;
-
-	job->action = pgf_action(pgf_field(row, "action"));
-	job->engine = pgf_engine(pgf_field(row, "engine"));
-	job->options = json_field(row, "options");
-	job->before = json_field(row, "before");
-	job->table =
-		pgf_table(pgf_stored_server(row, &job->role), pgf_field(row, "schema_name"),
-				  pgf_field(row, "relation_name"));
-
-	/* Stopping halfway through a batch would spend the quota and send nothing. */
-	if (job->batch_group->ready_job_id == 0 && pgf_quota_pause(job->table->server) > 0)
-	{
-		pgf_postpone(step, pgf_quota_pause(job->table->server), NULL,
-					 "waiting until Fabric takes more calls", NULL);
-		return;
-	}
-
-	/* What was sent must be followed to its end, even if the role lost its rights. */
-	if (step->phase != PGF_FOLLOWING)
-		pgf_check_may_act(job->table->server, row, job->role);
-
-	if (job->remote_id != NULL)
-		pgf_follow(step);
-	else if (job->submitted_ms >= 0)
-		pgf_reconcile(step);
-	else
-		pgf_get_ready(step);
+	if (job_ids != NULL)
+		appendStringInfo(&turn->busy_jobs, "%s%s", turn->busy_jobs.len ? "," : "",
+						 job_ids);
 }
 
-static PgfStep *
-take_step(const PgfRecord *row, PgfBatchGroup *batch_group)
+/* As an SQL array. */
+static const char *
+busy_jobs(const Turn *turn)
 {
-	PgfStep *step = palloc(sizeof(PgfStep));
-	const char *blocker = pgf_field(row, "error");
-	const ErrorData *error;
-
-	*step = (PgfStep){.row = row,
-					  .id = pgf_field(row, "job_id"),
-					  .job = {.id = pgf_field_count(row, "job_id"),
-							  .table_id = pgf_field_count(row, "table_id"),
-							  .conditional = pgf_field_bool(row, "conditional"),
-							  .batch_group = batch_group,
-							  .deadline_ms = pgf_field_count(row, "deadline_ms"),
-							  .submitted_ms = pgf_field_count(row, "submitted_ms"),
-							  .marker = pgf_field(row, "marker"),
-							  .remote_id = pgf_field(row, "remote_id")}};
-
-	step->phase = step->job.submitted_ms >= 0 ? PGF_FOLLOWING : PGF_CHECKING;
-	if (step->phase == PGF_CHECKING && pgf_is_overdue(step))
-		pgf_end_job(step, "failed", NULL,
-					psprintf("the job could not start within the server's "
-							 "job_timeout%s%s",
-							 blocker ? ": " : "", blocker ? blocker : ""));
-	else if (pgf_epoch_ms() > step->job.deadline_ms + PGF_FABRIC_LIMITS_MS)
-		pgf_end_job(step, "failed", NULL,
-					"Fabric never told how the job ended, and its limits have passed");
-	else if ((error = pgf_worker_try(act_on_state, step)) != NULL)
-		pgf_recover(step, error);
-
-	if (step->sequel == PGF_STEP_WAITS)
-		pgf_postpone_batch_peers(step);
-	return step;
+	return psprintf("{%s}", turn->busy_jobs.data);
 }
 
-/* What Fabric tells the first of them holds for all, so the others need not ask. */
+/*
+ * Takes a job whose check or verification is slow out of the way of others.  Its worker
+ * normally carries on.  But one worker serves a whole batch, so the rest of a batch can
+ * be freed only by terminating it.  Reading changes nothing, so it can be begun again.
+ */
 static void
-advance_batch_peers(void *rows)
+let_others_pass(const PgfBusyWorker *worker, PgfActivity activity)
 {
-	PgfBatchGroup batch_group = {0};
-	List *ready = NIL;
-	ListCell *cell;
+	bool began = pgf_transaction_begin();
+	const char *job_id = pgf_count_argument(activity.job_id);
+	const PgfRecord *job =
+		pgf_store_one("SELECT * FROM fabric_private.lock_slow_job($1::bigint)", job_id);
 
-	foreach (cell, (List *) rows)
+	/* If it is reading still, the lock ensures that it will see what we write. */
+	if (job != NULL && pgf_pool_activity(worker).since_ms == activity.since_ms)
 	{
-		PgfStep *step = take_step(lfirst(cell), &batch_group);
+		bool holds_up_batch = pgf_field_bool(job, "holds_up_batch");
 
-		if (step->sequel == PGF_STEP_WAITS)
-			return;
-		if (step->sequel == PGF_STEP_READY)
-			ready = lappend(ready, step);
+		if (holds_up_batch || pgf_field_bool(job, "has_ended"))
+			pgf_pool_terminate(worker);
+		if (holds_up_batch || pgf_field_bool(job, "holds_up_queue"))
+			pgf_store("SELECT fabric_private.yield_queue($1::bigint, $2::boolean)",
+					  job_id, pgf_bool_argument(!holds_up_batch));
 	}
-	if (ready != NIL)
-		pgf_send(ready);
+	pgf_transaction_end(began);
 }
 
-/* A list for each set of batch peers.  A row that a user has locked has to wait. */
-static List *
-due_jobs(void)
+/* A native job that is waiting for storage cannot see that it was cancelled. */
+static void
+enforce_cancel(Turn *turn, const PgfBusyWorker *worker, PgfActivity activity)
 {
-	List *sets = NIL;
-	const char *batch_group = "";
+	const PgfRecord *job = pgf_store_one(
+		"SELECT fabric_private.ms_until(next_step_at + $2::bigint * interval '1 ms')"
+		" AS grace_ms FROM fabric_private.job"
+		" WHERE job_id = $1::bigint AND cancel_requested",
+		pgf_count_argument(activity.job_id), pgf_count_argument(CANCEL_GRACE_MS));
+	int64 grace_ms = job ? pgf_field_count(job, "grace_ms") : -1;
+
+	if (grace_ms == 0)
+		pgf_pool_terminate(worker);
+	look_again_in(turn, grace_ms);
+}
+
+static void
+watch_workers(Turn *turn)
+{
 	ListCell *cell;
-	List *rows = pgf_store("SELECT d.* FROM fabric_private.due_job d"
-						   " JOIN fabric_private.job j USING (job_id)"
-						   " ORDER BY batch_group, d.cancel_requested DESC, job_id"
-						   " FOR NO KEY UPDATE OF j SKIP LOCKED");
 
-	foreach (cell, rows)
+	pgf_pool_refresh();
+	foreach (cell, pgf_pool_busy_workers())
 	{
-		const PgfRecord *row = lfirst(cell);
+		PgfActivity activity = pgf_pool_activity(lfirst(cell));
 
-		if (sets == NIL || strcmp(pgf_field(row, "batch_group"), batch_group) != 0)
-			sets = lappend(sets, NIL);
-		batch_group = pgf_field(row, "batch_group");
-		llast(sets) = lappend(llast(sets), lfirst(cell));
+		if (activity.kind == PGF_ACTIVITY_RUNNING)
+			enforce_cancel(turn, lfirst(cell), activity);
+		else if (activity.kind == PGF_ACTIVITY_READING &&
+				 pgf_clock_ms() - activity.since_ms >= SLOW_READ_MS)
+			let_others_pass(lfirst(cell), activity);
 	}
-	return sets;
+
+	foreach (cell, pgf_pool_busy_workers())
+	{
+		add_busy_jobs(turn, ((const PgfBusyWorker *) lfirst(cell))->job_ids);
+		look_again_in(turn, WATCH_MS);
+	}
+}
+
+/* Users' jobs come before policies', and a session passes from one job to the next. */
+static void
+start_jobs(const Turn *turn)
+{
+	const char *native_jobs = pgf_count_argument(pgf_max_native_jobs);
+
+	pgf_store("SELECT fabric_private.claim_jobs($1::bigint[], $2::integer)",
+			  busy_jobs(turn), native_jobs);
+	pgf_store("SELECT fabric_private.claim_jobs($1::bigint[], $2::integer)"
+			  " WHERE fabric_private.dispatch()",
+			  busy_jobs(turn), native_jobs);
+}
+
+/*
+ * Is a session being closed that the task should wait for?  That goes for a second try
+ * to close the same one and, briefly, for a job that might open another.
+ */
+static bool
+must_wait_for_closing(PgfTask task)
+{
+	ListCell *cell;
+
+	foreach (cell, pgf_pool_busy_workers())
+	{
+		const PgfBusyWorker *worker = lfirst(cell);
+
+		if (worker->task.kind != PGF_TASK_CLOSE_SESSION)
+			continue;
+		if (task.kind == PGF_TASK_CLOSE_SESSION && task.key == worker->task.key)
+			return true;
+		if (task.kind == PGF_TASK_STEP &&
+			pgf_clock_ms() - worker->assigned_ms < CLOSING_HEAD_START_MS)
+			return true;
+	}
+	return false;
+}
+
+static void
+hand_out(Turn *turn, PgfTask task, const char *job_ids)
+{
+	switch (must_wait_for_closing(task) ? PGF_ASSIGN_SOON
+										: pgf_pool_assign(task, job_ids))
+	{
+		case PGF_ASSIGNED:
+			look_again_in(turn, WATCH_MS);
+			break;
+		case PGF_ASSIGN_SOON:
+			look_again_in(turn, REASSIGN_MS);
+			break;
+		case PGF_NO_FREE_SLOT:
+			pgf_report_no_slot(job_ids);
+			look_again_in(turn, WATCH_MS);
+			break;
+		case PGF_NO_JOB_WORKERS:
+			pgf_do_task(task);
+			look_again_in(turn, 0); /* it may have freed a serial queue or a session */
+			break;
+	}
+	add_busy_jobs(turn, job_ids);
+}
+
+static void
+close_idle_sessions(Turn *turn)
+{
+	ListCell *cell;
+
+	foreach (cell, pgf_store("SELECT fabric_private.retire_idle_sessions($1::bigint[])"
+							 " AS session_id",
+							 busy_jobs(turn)))
+		hand_out(turn,
+				 (PgfTask){PGF_TASK_CLOSE_SESSION,
+						   pgf_field_count(lfirst(cell), "session_id")},
+				 NULL);
+}
+
+static void
+advance_jobs(Turn *turn)
+{
+	ListCell *cell;
+
+	foreach (cell, pgf_store("SELECT * FROM fabric_private.due_steps($1::bigint[])",
+							 busy_jobs(turn)))
+	{
+		const PgfRecord *due = lfirst(cell);
+		PgfTaskKind kind =
+			pgf_field_bool(due, "is_native") ? PGF_TASK_NATIVE_STEP : PGF_TASK_STEP;
+
+		hand_out(turn, (PgfTask){kind, pgf_field_count(due, "lock_key")},
+				 pgf_field(due, "job_ids"));
+	}
 }
 
 int64
 pgf_runner_turn(void)
 {
-	bool advanced = false;
-	List *sets;
-	ListCell *cell;
+	Turn turn = {.wait_ms = -1};
 
-	/* In this order, so that users come first, and a session passes from job to job. */
-	pgf_store("SELECT fabric_private.claim_jobs()");
-	pgf_store("SELECT fabric_private.claim_jobs() WHERE fabric_private.dispatch()");
-	pgf_close_idle_sessions();
+	initStringInfo(&turn.busy_jobs);
+	pgf_wake_waiters(); /* whatever woke us may have changed their job */
 
-	sets = due_jobs();
-	foreach (cell, sets)
-	{
-		ErrorData *error = pgf_worker_try(advance_batch_peers, lfirst(cell));
+	watch_workers(&turn);
+	start_jobs(&turn);
+	close_idle_sessions(&turn);
+	advance_jobs(&turn);
+	pgf_wake_waiters();
 
-		pgf_worker_log(error);
-		advanced |= error == NULL;
-	}
-
-	/* A job that ended may have freed a serial queue or a session. */
-	if (advanced)
-		return 0;
-	return pgf_field_count(
-		pgf_store_one("SELECT fabric_private.runner_wait_ms() AS wait_ms"), "wait_ms");
+	return pgf_sooner(
+		turn.wait_ms,
+		pgf_field_count(
+			pgf_store_one("SELECT fabric_private.runner_wait_ms($1::bigint[]) AS ms",
+						  busy_jobs(&turn)),
+			"ms"));
 }

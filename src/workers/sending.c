@@ -8,6 +8,7 @@
 #include "jobs/worker.h"
 #include "vacuum/holds.h"
 #include "workers/cancel_reason.h"
+#include "workers/pool.h"
 #include "workers/step.h"
 
 /* Gives up the serial queue, so that no session idles for a user's open transaction. */
@@ -18,9 +19,12 @@ start_over(PgfStep *step)
 				 NULL);
 }
 
-/* A request that joined the job while it was being checked may have made it firm. */
+/*
+ * Ends a job without sending it, but only if the table's revision is unchanged.  A user
+ * may have requested the job unconditionally during our check.
+ */
 static void
-call_off(PgfStep *step, const char *state, PgfVerdict *verdict, const char *error)
+end_unsent(PgfStep *step, const char *state, PgfVerdict *verdict, const char *error)
 {
 	bool began = pgf_transaction_begin();
 	const PgfRecord *table = pgf_store_one(
@@ -34,8 +38,8 @@ call_off(PgfStep *step, const char *state, PgfVerdict *verdict, const char *erro
 	pgf_transaction_end(began);
 }
 
-/* Returns false, having called it off, if the job is a policy's and there is a reason
- * to. */
+/* If the job is a policy's and find_reason() gives one, cancels it and returns false.
+ */
 static bool
 policy_allows(PgfStep *step, const char *(*find_reason)(const PgfJob *) )
 {
@@ -43,11 +47,11 @@ policy_allows(PgfStep *step, const char *(*find_reason)(const PgfJob *) )
 		pgf_field_bool(step->row, "by_policy") ? find_reason(&step->job) : NULL;
 
 	if (reason != NULL)
-		call_off(step, "cancelled", NULL, reason);
+		end_unsent(step, "cancelled", NULL, reason);
 	return reason == NULL;
 }
 
-/* Returns false, having called the job off or put it back, if it is not to be sent. */
+/* Plans the command.  Returns false if that has ended the job, or queued it again. */
 static bool
 prepare(PgfStep *step)
 {
@@ -71,8 +75,28 @@ prepare(PgfStep *step)
 
 	step->verdict =
 		(PgfVerdict){.outcome = PGF_OUTCOME_NO_EFFECT, .detail = command->needless};
-	call_off(step, "succeeded", &step->verdict, NULL);
+	end_unsent(step, "succeeded", &step->verdict, NULL);
 	return false;
+}
+
+/*
+ * The same, under the runner's watch.  Also returns false if the job lost its turn
+ * meanwhile, to a cancel, a pause or the jobs that it was holding up.
+ */
+static bool
+check_table(PgfStep *step)
+{
+	bool is_prepared;
+
+	pgf_report_activity(PGF_ACTIVITY_READING, step->job.id);
+	is_prepared = prepare(step);
+	pgf_report_activity(PGF_ACTIVITY_OTHER, 0);
+
+	return is_prepared &&
+		   pgf_field_bool(pgf_store_one("SELECT fabric_private.record_check($1::bigint)"
+										" AS has_turn",
+										step->id),
+						  "has_turn");
 }
 
 /* Returns false, having queued the job again, if its check no longer holds. */
@@ -93,6 +117,27 @@ commit_intent(PgfStep *step)
 	return committed;
 }
 
+static void
+start_natively(PgfStep *step)
+{
+	bool began = pgf_transaction_begin();
+	bool committed = commit_intent(step);
+
+	if (committed)
+		pgf_record_submission(step, NULL);
+	pgf_transaction_end(began);
+	if (!committed)
+		return;
+
+	step->phase = PGF_FOLLOWING;
+	step->job.submitted_ms = pgf_epoch_ms();
+	step->job.before = pgf_stored_json(
+		pgf_store_one("SELECT before FROM fabric_private.job WHERE job_id = $1::bigint",
+					  step->id),
+		"before");
+	pgf_run_natively(step);
+}
+
 void
 pgf_get_ready(PgfStep *step)
 {
@@ -101,14 +146,15 @@ pgf_get_ready(PgfStep *step)
 	const char *waiting_for;
 	const char *remote_id;
 
-	if (!checked_earlier)
+	if (job->engine->run != NULL)
 	{
-		if (!prepare(step))
-			return;
-		pgf_store(
-			"UPDATE fabric_private.job SET checked = true WHERE job_id = $1::bigint",
-			step->id);
+		if (check_table(step))
+			start_natively(step);
+		return;
 	}
+
+	if (!checked_earlier && !check_table(step))
+		return;
 
 	step->phase = PGF_WARMING_UP;
 	if (job->engine->warm_up && (waiting_for = job->engine->warm_up(job)) != NULL)
@@ -120,12 +166,12 @@ pgf_get_ready(PgfStep *step)
 	}
 
 	/* Compute can take minutes to start, and the table may have changed meanwhile. */
-	if (checked_earlier && !prepare(step))
+	if (checked_earlier && !check_table(step))
 		return;
 
 	remote_id = job->engine->recall ? job->engine->recall(job) : NULL;
 	if (remote_id == NULL)
-		step->sequel = PGF_STEP_READY;
+		step->next = PGF_NEXT_SEND;
 	else if (commit_intent(step))
 	{
 		step->phase = PGF_FOLLOWING;
@@ -133,7 +179,7 @@ pgf_get_ready(PgfStep *step)
 	}
 }
 
-/* Leaves in the list those that may be sent. */
+/* Removes from the list the steps whose check no longer holds. */
 static void
 commit_intents(List **steps)
 {
@@ -176,7 +222,7 @@ submit(List *steps)
 	return first->job.engine->submit_together(jobs, commands);
 }
 
-/* Each change is made to all in one transaction, so a crash does not part them. */
+/* Each change is one transaction, so a crash leaves all the peers in the same state. */
 static void
 send_all(void *argument)
 {

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "fabric/rest/quota.h"
+#include "fabric/rest/rest.h"
 #include "jobs/worker.h"
 #include "pg/try.h"
 #include "workers/step.h"
@@ -22,11 +23,19 @@ static const char *const outcome_names[] = {[PGF_OUTCOME_UNVERIFIED] = "unverifi
 											[PGF_OUTCOME_IMPROVED] = "improved",
 											[PGF_OUTCOME_NO_EFFECT] = "no_effect"};
 
+const PgfJson *
+pgf_stored_json(const PgfRecord *row, const char *column)
+{
+	const char *text = pgf_field(row, column);
+
+	return text ? pgf_parse_json(text, strlen(text), column) : NULL;
+}
+
 int64
 pgf_poll_delay(const PgfStep *step, int64 since_ms)
 {
-	double strain = pgf_quota_pressure(step->job.table->server);
-	int64 shortest = Max(PGF_SHORTEST_POLL_MS, (int64) (strain * LONGEST_POLL_MS));
+	double pressure = pgf_quota_pressure(step->job.table->server);
+	int64 shortest = Max(PGF_SHORTEST_POLL_MS, (int64) (pressure * LONGEST_POLL_MS));
 
 	return Min(Max((pgf_epoch_ms() - since_ms) / POLL_FRACTION, shortest),
 			   LONGEST_POLL_MS);
@@ -47,7 +56,7 @@ pgf_postpone(PgfStep *step, int64 delay_ms, const char *state, const char *detai
 
 	/* A job that is queued again has left its batch peers. */
 	if (state == NULL || strcmp(state, "queued") != 0)
-		step->sequel = PGF_STEP_WAITS;
+		step->next = PGF_NEXT_WAIT;
 }
 
 void
@@ -69,13 +78,25 @@ pgf_withdraw_intent(const PgfStep *step)
 	pgf_store("SELECT fabric_private.withdraw_intent($1::bigint)", step->id);
 }
 
+void
+pgf_try_again(PgfStep *step, int64 delay_ms, const char *cause)
+{
+	bool began = pgf_transaction_begin();
+
+	pgf_withdraw_intent(step);
+	pgf_postpone(step, delay_ms, "queued", "waiting to try again", cause);
+	pgf_wake_at_commit(
+		PGF_SWEEPER); /* after a vacuum, it checks that no file is lost */
+	pgf_transaction_end(began);
+}
+
 static void
 enqueue(void *request)
 {
 	pgf_enqueue(request);
 }
 
-/* The server's engine may have changed, and its refusal must not hold this job up. */
+/* Queues a job that is to follow.  If its engine refuses it, this job still ends. */
 static void
 queue_follower(PgfRequest *request, PgfVerdict *verdict)
 {
@@ -105,7 +126,7 @@ pgf_end_job(const PgfStep *step, const char *state, PgfVerdict *verdict,
 	pgf_transaction_end(began);
 }
 
-/* Returns for how long. */
+/* Keeps all jobs off a capacity that is full.  Returns for how long. */
 static int64
 defer_capacity(const PgfStep *step)
 {
@@ -119,12 +140,31 @@ defer_capacity(const PgfStep *step)
 	return delay_ms;
 }
 
+/* The command is over, so its serial queue and its session need not wait with it. */
+static void
+postpone_verification(PgfStep *step, int64 delay_ms, const char *error)
+{
+	bool began = pgf_transaction_begin();
+
+	pgf_store("SELECT fabric_private.yield_queue($1::bigint, false)", step->id);
+	pgf_postpone(step, delay_ms, NULL, "the command has ended, and is being verified",
+				 error);
+	pgf_transaction_end(began);
+	step->next = PGF_NEXT_NOTHING;
+}
+
 void
 pgf_recover(PgfStep *step, const ErrorData *error)
 {
-	int64 backoff_ms = pgf_backoff_delay(pgf_field_count(step->row, "retry_count"));
+	int64 backoff_ms = pgf_backoff_delay(step->retry_count);
 	const char *text = pgf_error_text(error);
 	bool is_ours = pgf_error_is_ours(error);
+
+	if (step->phase == PGF_VERIFYING)
+	{
+		postpone_verification(step, backoff_ms, text);
+		return;
+	}
 
 	/* An error in asking about a command says nothing of the command. */
 	if (step->phase == PGF_FOLLOWING ||
@@ -142,8 +182,7 @@ pgf_recover(PgfStep *step, const ErrorData *error)
 		step->phase != PGF_CHECKING)
 		backoff_ms = defer_capacity(step);
 
-	/* A job that cannot be checked gives up its serial queue, and with it any idle
-	 * session. */
+	/* A job that cannot be checked is queued again, so that no session idles for it. */
 	if (is_ours && !pgf_error_is_transient(error))
 		pgf_end_job(step, "failed", NULL, text);
 	else

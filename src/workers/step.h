@@ -2,13 +2,14 @@
  * step.h
  *	  One step of a live job through the states of src/sql/schema/30_jobs.sql.
  *
- * A step is short, and leaves all that matters in the job's row.  No transaction is
- * open while it talks to Fabric.  Everything here is for the runner, and can throw.
+ * task.c loads a job's row into a PgfStep, and calls the function below that its state
+ * calls for.  The step leaves all that matters in the row, and has no transaction open
+ * while it uses the network.  Everything here runs under the job's lock, and can throw.
  */
 #ifndef PGF_STEP_H
 #define PGF_STEP_H
 
-#include "jobs/action.h"
+#include "jobs/engine.h"
 #include "pg/errors.h"
 #include "pg/wait.h"
 
@@ -20,26 +21,32 @@ typedef enum PgfPhase
 	PGF_CHECKING,
 	PGF_WARMING_UP,
 	PGF_SENDING,
-	PGF_FOLLOWING
+	PGF_FOLLOWING,
+	PGF_VERIFYING
 } PgfPhase;
 
-typedef enum PgfSequel
+/* What a step leaves for its caller to do. */
+typedef enum PgfNext
 {
-	PGF_STEP_DONE,
-	PGF_STEP_READY, /* its command is for pgf_send() */
-	PGF_STEP_WAITS	/* for something that holds up its batch peers too */
-} PgfSequel;
+	PGF_NEXT_NOTHING,
+	PGF_NEXT_SEND, /* pass it to pgf_send() */
+	PGF_NEXT_WAIT  /* have its batch peers wait too */
+} PgfNext;
 
 typedef struct PgfStep
 {
 	const PgfRecord *row; /* of fabric_private.due_job */
 	const char *id;
 	PgfPhase phase;
-	PgfSequel sequel;
+	PgfNext next;
+	int64 retry_count;
+	int64 submissions;
+	bool cancel_requested;
 	PgfJob job;
 	PgfCommand command;
-	const PgfJson *result;
+	PgfRun run; /* how the command ended */
 	PgfVerdict verdict;
+	bool is_verified;
 } PgfStep;
 
 static inline bool
@@ -50,7 +57,8 @@ pgf_is_overdue(const PgfStep *step)
 
 /* In sending.c */
 
-/* Checks the table and gets compute for it. */
+/* Checks the table, and gets compute for the job.  A native job is run there and then.
+ */
 extern void pgf_get_ready(PgfStep *step);
 
 /* Sends the commands of batch peers that are ready, and records any failure. */
@@ -58,13 +66,29 @@ extern void pgf_send(List *steps);
 
 /* In following.c */
 
-/* Looks for a submission whose answer was lost. */
+/* Finds out what became of a command after a lost answer or a worker's death. */
 extern void pgf_reconcile(PgfStep *step);
 
 /* Polls the command, and ends the job if that has ended. */
 extern void pgf_follow(PgfStep *step);
 
+/* Does the work of a native job whose intent is committed, and ends the job. */
+extern void pgf_run_natively(PgfStep *step);
+
+/* In ending.c */
+
+/* Records that the command has ended as step->run says, and ends or requeues the job.
+ */
+extern void pgf_conclude(PgfStep *step);
+
+/* The same, for a job whose row has that record because its verification was cut short.
+ */
+extern void pgf_conclude_again(PgfStep *step);
+
 /* In step.c */
+
+/* A column of JSON, parsed; or NULL. */
+extern const PgfJson *pgf_stored_json(const PgfRecord *row, const char *column);
 
 extern int64 pgf_poll_delay(const PgfStep *step, int64 since_ms);
 extern int64 pgf_backoff_delay(int64 attempts);
@@ -81,7 +105,10 @@ extern void pgf_record_submission(const PgfStep *step, const char *remote_id);
 /* For a command that is known not to have arrived, or not to have run. */
 extern void pgf_withdraw_intent(const PgfStep *step);
 
-/* Also queues the verdict's followers, and has the sweeper check the table again. */
+/* Does that, and puts the job back in the queue.  "cause" may be NULL. */
+extern void pgf_try_again(PgfStep *step, int64 delay_ms, const char *cause);
+
+/* Also queues the jobs in verdict->next, and has the sweeper check the table again. */
 extern void pgf_end_job(const PgfStep *step, const char *state, PgfVerdict *verdict,
 						const char *error);
 

@@ -1,8 +1,10 @@
 /*
  * sweeper.c
- *	  The worker that lists lakehouses, checks the tables that are due, and keeps house.
+ *	  The worker that lists lakehouses, checks the tables that are due, refreshes the
+ *	  alerts and prunes the history.
  *
- * It takes one batch of one server a turn, and goes round the servers.
+ * A sweep scope is a server and a role.  Each turn checks some tables of one scope, and
+ * the scopes take turns, so that a large lakehouse does not starve the others.
  */
 #include "postgres.h"
 
@@ -12,33 +14,32 @@
 #include "pg/wait.h"
 #include "table/listing.h"
 #include "vacuum/lost_files.h"
+#include "workers/main_loop.h"
 #include "workers/sweep.h"
 
 #define TABLES_A_TURN "512"
 
 /*
- * What has not failed lately gets only this long to answer, so a silent host costs
- * little.
+ * The time-out for a scope that has not failed lately, so that a silent host delays the
+ * others little.  If that is too short, the second try has the server's own time-outs.
  */
 #define FIRST_TRY_MS 5000
 
 #define ALERTS_EVERY_MS 2000
 #define PRUNE_EVERY_MS (3600 * 1000L)
 
-int pgf_history_retention_minutes;
-
 static void
-sweep_source(void *source)
+sweep_scope(void *scope)
 {
-	const char *scope_id = pgf_field(source, "scope_id");
-	bool is_first_try = !pgf_field_bool(source, "suspect");
+	const char *scope_id = pgf_field(scope, "scope_id");
+	bool is_first_try = !pgf_field_bool(scope, "suspect");
 	Oid role;
 	PgfServer *server;
 	List *due;
 
 	pgf_store("SELECT fabric_private.note_server_options($1::bigint)", scope_id);
-	server = pgf_stored_server(source, &role);
-	pgf_check_may_act(server, source, role);
+	server = pgf_stored_server(scope, &role);
+	pgf_check_may_act(server, scope, role);
 	if (is_first_try)
 	{
 		server->route.connect_timeout_ms =
@@ -48,7 +49,7 @@ sweep_source(void *source)
 		server->query_timeout_ms = Min(server->query_timeout_ms, FIRST_TRY_MS);
 	}
 
-	if (pgf_field_bool(source, "list_first"))
+	if (pgf_field_bool(scope, "list_first"))
 	{
 		PgfListing listing = pgf_list_lakehouse(server);
 
@@ -57,29 +58,29 @@ sweep_source(void *source)
 
 	due = pgf_store(
 		"SELECT * FROM fabric_private.due_checks($1::bigint, $2::boolean, $3::integer)",
-		scope_id, pgf_field(source, "suspect"), TABLES_A_TURN);
+		scope_id, pgf_field(scope, "suspect"), TABLES_A_TURN);
 	if (due != NIL)
 		pgf_sweep(server, role, due, is_first_try);
 }
 
 static void
-take_source(PgfRecord *source)
+sweep_and_record(PgfRecord *scope)
 {
-	ErrorData *error = pgf_worker_try(sweep_source, source);
+	ErrorData *error = pgf_worker_try(sweep_scope, scope);
 	bool is_final =
-		error != NULL && (pgf_field_bool(source, "suspect") ||
+		error != NULL && (pgf_field_bool(scope, "suspect") ||
 						  (pgf_error_is_ours(error) && !pgf_error_is_transient(error)));
 	bool began = pgf_transaction_begin();
 
 	pgf_store("SELECT fabric_private.record_sweep($1::bigint, $2::boolean, $3)",
-			  pgf_field(source, "scope_id"), pgf_bool_argument(error != NULL),
+			  pgf_field(scope, "scope_id"), pgf_bool_argument(error != NULL),
 			  is_final ? pgf_error_text(error) : NULL);
 	pgf_wake_at_commit(PGF_RUNNER);
 	pgf_transaction_end(began);
 }
 
 static void
-keep_house(bool is_idle)
+refresh_alerts_and_prune(bool is_idle)
 {
 	static int64 alerts_at;
 	static int64 prune_at;
@@ -102,7 +103,7 @@ keep_house(bool is_idle)
 int64
 pgf_sweeper_turn(void)
 {
-	/* A source that a user's open transaction has locked must not stall the others. */
+	/* A scope that a user's open transaction has locked must not stall the others. */
 	PgfRecord *next = pgf_store_one(
 		"SELECT *, fabric_private.ms_until(due_at) AS wait_ms"
 		" FROM fabric_private.pending_sweep WHERE scope_id IN ("
@@ -110,13 +111,10 @@ pgf_sweeper_turn(void)
 		" JOIN fabric_private.lakehouse USING (lakehouse_id) FOR SHARE SKIP LOCKED)"
 		" ORDER BY due_at, suspect, swept_at NULLS FIRST LIMIT 1");
 	int64 wait_ms = next ? pgf_field_count(next, "wait_ms") : -1;
-	int64 files_wait_ms;
 
 	if (wait_ms == 0)
-		take_source(next);
-	files_wait_ms = pgf_repeat_file_check();
-	if (wait_ms < 0 || (files_wait_ms >= 0 && files_wait_ms < wait_ms))
-		wait_ms = files_wait_ms;
-	keep_house(wait_ms != 0);
+		sweep_and_record(next);
+	wait_ms = pgf_sooner(wait_ms, pgf_repeat_file_check());
+	refresh_alerts_and_prune(wait_ms != 0);
 	return wait_ms;
 }

@@ -126,7 +126,7 @@ def test_job_does_not_join_while_its_table_has_another(db):
                      (1, 'policy', 'submitting', md5('')::uuid),
                      (2, 'policy', 'queued', md5('')::uuid),
                      (3, 'policy', 'queued', md5('')::uuid)) live""")
-    db.execute("SELECT fabric_private.claim_jobs()")
+    db.execute("SELECT fabric_private.claim_jobs('{}', 1)")
     states = "SELECT array_agg(state ORDER BY job_id) FROM fabric.jobs"
     assert scalar(db, states) == ["running", "submitting", "queued", "submitting"]
 

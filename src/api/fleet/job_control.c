@@ -1,6 +1,6 @@
 /*
  * job_control.c
- *	  wait and cancel.
+ *	  The SQL functions that follow and stop a job: wait and cancel.
  */
 #include "postgres.h"
 
@@ -11,13 +11,15 @@
 #include "nodes/parsenodes.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/wait_event.h"
 
 #include "api/common/acting.h"
 #include "api/common/rows.h"
 #include "jobs/worker.h"
 #include "pg/wait.h"
 
-#define POLL_MS 100
+/* The runner wakes a waiter at each step.  This is for progress within a step. */
+#define LONGEST_SLEEP_MS 1000
 
 PG_FUNCTION_INFO_V1(pgf_wait);
 PG_FUNCTION_INFO_V1(pgf_cancel);
@@ -48,7 +50,7 @@ find_job(int64 job_id)
 }
 
 static bool
-is_us(const PgfRecord *job, const char *column)
+is_own_transaction(const PgfRecord *job, const char *column)
 {
 	return TransactionIdIsCurrentTransactionId(
 		(TransactionId) pgf_field_count(job, column));
@@ -58,7 +60,8 @@ is_us(const PgfRecord *job, const char *column)
 static void
 check_can_wait(int64 job_id, const PgfRecord *job, bool can_commit)
 {
-	if (is_us(job, "job_writer") || is_us(job, "table_writer"))
+	if (is_own_transaction(job, "job_writer") ||
+		is_own_transaction(job, "table_writer"))
 		ereport(
 			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 			errmsg("job " INT64_FORMAT " cannot run until this transaction ends: "
@@ -90,24 +93,33 @@ report_end(int64 job_id, const PgfRecord *job)
 }
 
 static const PgfRecord *
-pause_and_look(int64 job_id, int64 deadline, bool can_commit)
+sleep_and_look(int64 job_id, int64 deadline, bool can_commit)
 {
+	int64 remaining_ms = deadline - pgf_clock_ms();
+
 	pgf_start_workers();
 
 	/* A new transaction holds no snapshot until we take one. */
 	if (can_commit)
 		SPI_commit();
-	pgf_sleep(Min(POLL_MS, deadline - pgf_clock_ms()));
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 Max(Min(LONGEST_SLEEP_MS, remaining_ms), 0), PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
 
 	return find_job(job_id);
 }
 
 static void
-follow_job(int64 job_id, const PgfRecord *job, int64 deadline, bool can_commit)
+follow_job(int64 job_id, int64 deadline, bool can_commit)
 {
+	const PgfRecord *job = find_job(job_id);
 	MemoryContext poll_context = AllocSetContextCreate(
 		CurrentMemoryContext, "pg_fabric wait", ALLOCSET_DEFAULT_SIZES);
 	StringInfoData reported;
+
+	if (pgf_field(job, "finished_at") == NULL)
+		check_can_wait(job_id, job, can_commit);
 
 	initStringInfo(&reported);
 	MemoryContextSwitchTo(poll_context);
@@ -125,7 +137,7 @@ follow_job(int64 job_id, const PgfRecord *job, int64 deadline, bool can_commit)
 					errhint("It goes on. Wait again, or stop it with fabric.cancel."));
 
 		MemoryContextReset(poll_context);
-		job = pause_and_look(job_id, deadline, can_commit);
+		job = sleep_and_look(job_id, deadline, can_commit);
 	}
 	report_end(job_id, job);
 }
@@ -139,17 +151,22 @@ pgf_wait(PG_FUNCTION_ARGS)
 	int64 deadline = PG_ARGISNULL(1)
 						 ? PG_INT64_MAX
 						 : pgf_clock_ms() + pgf_interval_ms(PG_GETARG_DATUM(1));
-	const PgfRecord *job;
 
 	/* That is the job_id of a decision to do nothing. */
 	if (PG_ARGISNULL(0))
 		PG_RETURN_VOID();
 
 	SPI_connect_ext(can_commit ? SPI_OPT_NONATOMIC : 0);
-	job = find_job(PG_GETARG_INT64(0));
-	if (pgf_field(job, "finished_at") == NULL)
-		check_can_wait(PG_GETARG_INT64(0), job, can_commit);
-	follow_job(PG_GETARG_INT64(0), job, deadline, can_commit);
+	pgf_begin_waiting();
+	PG_TRY();
+	{
+		follow_job(PG_GETARG_INT64(0), deadline, can_commit);
+	}
+	PG_FINALLY();
+	{
+		pgf_end_waiting();
+	}
+	PG_END_TRY();
 	SPI_finish();
 	PG_RETURN_VOID();
 }

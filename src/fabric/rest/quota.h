@@ -1,17 +1,42 @@
 /*
  * quota.h
- *	  Counting this process's calls to Fabric's API, to stay within the rate limit.
+ *	  Counting calls to Fabric's API, to stay within the rate limit.
  *
  * pgf_rest() counts every request with pgf_quota_charge().  Background work checks
  * pgf_quota_pause() before it starts a call.  Fabric counts calls by identity,
  * whichever server and user mapping they come through, and so do we.
  *
- * The counters last as long as the process.  Nothing here waits or uses the network.
+ * A process counts by itself until it calls pgf_quota_share(), as a runner and its job
+ * workers do.  Nothing here waits or uses the network.
  */
 #ifndef PGF_QUOTA_H
 #define PGF_QUOTA_H
 
+#include "storage/spin.h"
+
 #include "fabric/server/server.h"
+
+/* A whole minute, and the second that is under way. */
+#define PGF_QUOTA_WINDOW_S 61
+
+/* The fields of these two are private to quota.c. */
+typedef struct PgfQuota
+{
+	uint64 key;
+	int64 quiet_until; /* by pgf_clock_ms() */
+	int64 newest_s;
+	int calls[PGF_QUOTA_WINDOW_S]; /* a ring, with a count for each second */
+} PgfQuota;
+
+typedef struct PgfQuotas
+{
+	slock_t mutex;
+	PgfQuota entries[128];
+} PgfQuotas;
+
+/* Prepares counters in shared memory, and has this process use those from now on. */
+extern void pgf_quota_init(PgfQuotas *quotas);
+extern void pgf_quota_share(PgfQuotas *quotas);
 
 /* Counts a request that was performed, and notes any pause that its answer asks for. */
 extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *request);

@@ -9,11 +9,17 @@
  *     +--------+   |  v       |  +-> cancelling -> (the same three)
  *    (try later)   unknown ---+
  *
- * While submitting, the runner checks the table and waits for compute.  It then commits
+ * While submitting, a worker checks the table and waits for compute.  It then commits
  * submitted_at, and only then sends the command.  So a job with submitted_at and no
  * remote_id may or may not have reached Fabric: it is unknown, and goes back to submitting
  * only once Fabric shows that it did not.  A job that Fabric accepts and then skips is queued
  * again.  Any live state can end in failure.
+ *
+ * A native job goes from submitting to its end in one step, and never has a remote_id.  If its
+ * worker dies, the Delta log shows whether it must run again.
+ *
+ * A job yields its serial queue if other jobs wait while its check or its verification is slow,
+ * and whenever its verification has to be tried again.  It never yields its table.
  *
  * A batch takes the place of one job in its serial queue: small rewrites of different tables, which
  * one Livy statement runs side by side.  Its live jobs that have come equally far are
@@ -66,6 +72,11 @@ CREATE TABLE fabric_private.job (
     queue_scope text NOT NULL DEFAULT 'role' CHECK (queue_scope IN ('role', 'lakehouse', 'table')),
     asked_engine text,                       -- named by the call or the policy
     fallback_reason text,                    -- why the engine that was tried first refused
+
+    has_yielded boolean NOT NULL DEFAULT false,  -- its serial queue, to other jobs
+    keeps_turn boolean NOT NULL DEFAULT false,   -- its check is slow, but known to end
+    run_state text,                              -- how the command ended, before verification
+    run_message text,
 
     CHECK ((finished_at IS NOT NULL) = (state IN ('succeeded', 'failed', 'cancelled')))
 );
