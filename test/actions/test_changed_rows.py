@@ -2,10 +2,11 @@
 
 import pytest
 
+from emulator.faults import Fault
 from support.cluster import rows, scalar
 from support.delta_logs import add, remove, vector
 from support.fleet import fleet, make_table, pass_time, sweep
-from support.jobs import job_in_state
+from support.jobs import job_in_state, sessions_closed
 from support.vacuum_calls import accepted, blocked_by, queue
 from support.waiting import wait_for
 
@@ -26,13 +27,14 @@ def rewrite(*added, removed=FILES):
     return [mark, *map(remove, removed), *added]
 
 
-def while_running(fabric, log, *commits):
-    """Have these commits made while the next statement runs."""
+def while_running(fabric, log, *commits, then=lambda: None):
+    """Have these commits made while the next statement runs. It fails if `then` raises."""
 
     def commit(_):
         fabric.livy.script.before_statement = lambda _: None
         for actions in commits:
             log.commit(len(list(log.folder.iterdir())), actions)
+        then()
 
     fabric.livy.script.before_statement = commit
 
@@ -80,6 +82,69 @@ def test_no_policy_rewrites_the_table_until_the_hold_is_released(fabric, sales, 
     sales.execute("SELECT fabric.release_hold(hold_id) FROM fabric.holds")
     sweep(sales)
     wait_for(lambda: scalar(sales, "SELECT count(*) FROM fabric.jobs") == 2, "another job")
+
+
+def spark_error(message):
+    def fail():
+        raise RuntimeError(message)
+
+    return fail
+
+
+@pytest.mark.parametrize("message", ["the driver died", "[DELTA_CONCURRENT_APPEND] a conflict"])
+def test_rows_are_counted_although_spark_reports_a_failure(fabric, sales, log, message):
+    while_running(fabric, log, rewrite(add("new", rows=ROWS - 40)), then=spark_error(message))
+    error = job_in_state(sales, queue(sales, "optimize('t')"), "failed")["error"]
+    assert "lost 40 rows in version 1" in error
+    assert message in error
+    assert scalar(sales, "SELECT version FROM fabric.holds") == 0
+
+
+def test_failure_after_a_sound_commit_shows_that_commit(fabric, sales, log):
+    while_running(fabric, log, rewrite(add("new", rows=ROWS)), then=spark_error("it died"))
+    job = job_in_state(sales, queue(sales, "maybe_optimize('t', then_vacuum => true)"), "failed")
+    assert (job["detail"], job["files_after"]) == ("rewrote 8 files into 1", 1)
+    assert "it died" in job["error"]
+    assert scalar(sales, "SELECT count(*) FROM fabric.jobs") == 1
+    assert rows(sales, "TABLE fabric.holds") == []
+
+
+@pytest.mark.parametrize("ending", ["succeeds", "fails", "is cancelled"])
+def test_verification_is_tried_again_after_a_passing_error(fabric, sales, log, ending):
+    sales.execute("ALTER SERVER sales OPTIONS (ADD retry_timeout '1ms')")
+    fabric.livy.script.hold_statements = True
+    job_id = queue(sales, "optimize('t')")
+    job_in_state(sales, job_id, "running")
+
+    log.commit(1, rewrite(add("new", rows=ROWS - 40)))
+    outage = fabric.inject(Fault("GET", "_delta_log", status=503, times=None))
+    if ending == "fails":
+        while_running(fabric, log, then=spark_error("it died"))
+    if ending == "is cancelled":
+        sales.execute("SELECT fabric.cancel(%s)", [job_id])
+    else:
+        fabric.livy.script.hold_statements = False
+
+    # Spark is not paid for while the job waits.
+    sessions_closed(fabric)
+    wait_for(lambda: scalar(sales, "SELECT retry_count >= 2 FROM fabric_private.job"))
+    outage.times = 0
+    error = job_in_state(sales, job_id, "failed")["error"]
+    assert "lost 40 rows in version 1" in error
+    assert ("it died" in error) == (ending == "fails")
+
+
+def test_verification_is_given_up_after_the_job_timeout(fabric, sales, log):
+    sales.execute("ALTER SERVER sales OPTIONS (ADD retry_timeout '1ms')")
+    outage = Fault("GET", "_delta_log", status=503, times=None)
+    while_running(fabric, log, then=lambda: fabric.inject(outage))
+    job_id = queue(sales, "optimize('t')")
+    wait_for(lambda: scalar(sales, "SELECT has_yielded FROM fabric_private.job"))
+
+    sales.execute("UPDATE fabric_private.job SET time_limit = '1 ms', retry_count = 5")
+    job = job_in_state(sales, job_id, "succeeded")
+    assert job["outcome"] == "unverified"
+    assert "503" in job["detail"]
 
 
 def test_other_writers_commits_do_not_count(fabric, sales, log):

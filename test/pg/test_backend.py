@@ -114,7 +114,8 @@ def test_postmaster_sets_no_library_up_and_its_death_ends_every_wait(
         db.execute(OPTIMIZE)
         pids = [waiting.info.backend_pid]
         call = pool.submit(waiting.execute, FROM_LOG)
-        wait_for(lambda: hung.hits >= 2, "the backend and the runner to wait for an answer")
+        wait_for(lambda: hung.hits >= 2, "the backend and a job worker to wait for an answer")
+        pids += worker_pids(db, "job worker")
         pids += worker_pids(db, "runner") + wait_for(lambda: worker_pids(db, "sweeper"))
         wait_for(lambda: "anon_inode:[eventfd]" in descriptors(pids[0]), "libcurl to be set up")
         assert "anon_inode:[eventfd]" not in descriptors(postmaster)
@@ -168,11 +169,11 @@ def test_remote_error_is_stored(fabric, lakehouse, table, cluster, db, encoding,
     assert len(error.encode()) < 5000
 
 
-def test_runner_holds_no_transaction_while_it_waits_for_fabric(fabric, table, sales, no_jvm):
+def test_worker_holds_no_transaction_while_it_waits_for_fabric(fabric, table, sales, no_jvm):
     steps = [("POST", "/sessions$"), ("GET", "/sessions/[^/]+$"), ("POST", "/statements$")]
     steps += [("GET", r"/statements/\d+$"), ("GET", "_delta_log"), ("DELETE", "/sessions/")]
-    activity = """SELECT xact_start, backend_xmin, backend_xid FROM pg_stat_activity
-                  WHERE backend_type = 'pg_fabric runner' AND datname = current_database()"""
+    activity = """SELECT DISTINCT xact_start, backend_xmin, backend_xid FROM pg_stat_activity
+                  WHERE backend_type = 'pg_fabric job worker' AND datname = current_database()"""
     with sales.transaction():
         sales.execute(OPTIMIZE)
         faults = [fabric.inject(Fault(*step, hang=True)) for step in steps]

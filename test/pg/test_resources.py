@@ -128,5 +128,5 @@ def test_huge_result_of_spark_ends_its_job(sales, no_jvm, monkeypatch):
     job = job_in_state(sales, scalar(sales, "SELECT job_id FROM fabric.optimize('t')"), "succeeded")
     assert job["outcome"] == "no_effect"
     assert len(str(job)) < 10_000
-    [runner] = worker_pids(sales, "runner")
-    assert sanitizers.ENABLED or memory(runner, "VmHWM") < 512 * MIB
+    peak = max(memory(pid, "VmHWM") for pid in worker_pids(sales, "job worker"))
+    assert sanitizers.ENABLED or peak < 512 * MIB

@@ -32,7 +32,7 @@ def sessions_closed(fabric: Fabric) -> None:
 
 
 def worker_pids(connection: Connection, kind: str) -> list[int]:
-    """The processes of this database's "runner" or "sweeper"."""
+    """The processes of this database's "runner", "sweeper" or "job worker"."""
     query = """SELECT pid FROM pg_stat_activity
                WHERE backend_type = 'pg_fabric ' || %s AND datname = current_database()"""
     return [row["pid"] for row in rows(connection, query, kind)]

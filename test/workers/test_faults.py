@@ -38,7 +38,11 @@ SUBMIT = {
     "notebook": "/execute/instances$",
 }
 
-DEATHS = ["runner terminated", "runner killed", "immediate shutdown", "postmaster killed"]
+DEATHS = [
+    *(f"{who} {how}" for who in ("runner", "job worker") for how in ("terminated", "killed")),
+    "immediate shutdown",
+    "postmaster killed",
+]
 
 # Where a crash finds a job. The last is after the intent is committed, and before the answer.
 MOMENTS = {
@@ -192,13 +196,20 @@ class Run:
             self.db.execute("SELECT fabric.cancel(%s)", [job_id])
             self.cancelled.add(job_id)
 
+    def latest_at_work(self, kind):
+        """Not one that is about to exit for being idle."""
+        query = """SELECT (array_agg(pid ORDER BY state = 'active' DESC, state_change DESC))[1]
+                   FROM pg_stat_activity WHERE backend_type = 'pg_fabric ' || %s"""
+        return scalar(self.db, query, kind)
+
     def crash(self, death):
-        runner = wait_for(lambda: worker_pids(self.db, "runner"))[0]
-        if death == "runner terminated":
-            self.db.execute("SELECT pg_terminate_backend(%s, 10000)", [runner])
-        elif death == "runner killed":
+        victim, _, how = death.rpartition(" ")
+        if how == "terminated":
+            for pid in wait_for(lambda: worker_pids(self.db, victim)):
+                self.db.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
+        elif how == "killed" and victim != "postmaster":
             starts = self.cluster.log().count("ready to accept connections")
-            os.kill(runner, signal.SIGKILL)
+            os.kill(wait_for(lambda: self.latest_at_work(victim)), signal.SIGKILL)
             wait_for(lambda: self.cluster.log().count("ready to accept connections") > starts)
         elif death == "immediate shutdown":
             self.cluster.restart(mode="immediate")
@@ -271,4 +282,4 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
             # Where Fabric cannot show that a lost submission never arrived, it is not repeated.
             assert (traces, "submission was lost" in job["error"]) == ((0, False), True), job
     assert [each for each in faults if not each.hits] == []
-    assert re.findall(r"terminated by signal (\d+)", run.cluster.log()) == ["9"] * len(MOMENTS)
+    assert re.findall(r"terminated by signal (\d+)", run.cluster.log()) == ["9"] * 2 * len(MOMENTS)
