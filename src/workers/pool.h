@@ -71,7 +71,7 @@ extern PgfAssignment pgf_pool_assign(PgfTask task, const char *job_ids);
 extern PgfActivity pgf_pool_activity(const PgfBusyWorker *worker);
 
 /* Terminates the worker, and waits until it has exited. */
-extern void pgf_pool_terminate(const PgfBusyWorker *worker);
+extern void pgf_pool_terminate(const PgfBusyWorker *busy);
 
 /* In a job worker */
 

@@ -51,6 +51,19 @@ policy_allows(PgfStep *step, const char *(*find_reason)(const PgfJob *) )
 	return reason == NULL;
 }
 
+/*
+ * The policy can change, or its hours end, while the table and its writers are read.
+ * That comes first, since the writers may then have been judged by the new policy.
+ */
+static const char *
+last_cancel_reason(const PgfJob *job)
+{
+	const char *writer_reason = pgf_writer_cancel_reason(job);
+	const char *policy_reason = pgf_policy_cancel_reason(job);
+
+	return policy_reason ? policy_reason : writer_reason;
+}
+
 /* Plans the command.  Returns false if that has ended the job, or queued it again. */
 static bool
 prepare(PgfStep *step)
@@ -70,7 +83,7 @@ prepare(PgfStep *step)
 	if (command->needless == NULL)
 	{
 		pgf_refuse_log_cleanup(&step->job);
-		return policy_allows(step, pgf_writer_cancel_reason);
+		return policy_allows(step, last_cancel_reason);
 	}
 
 	step->verdict =

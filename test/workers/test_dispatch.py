@@ -256,6 +256,23 @@ def test_changes_of_policy_raise_no_alert(fabric, lakehouse, sales, no_jvm):
     assert rows(sales, "TABLE fabric_private.problem") == []
 
 
+@pytest.mark.parametrize("quiet_for", ["0", "1 day"])
+def test_policy_that_changes_during_the_last_check_cancels_its_job(
+    fabric, lakehouse, sales, no_jvm, quiet_for
+):
+    make_table(lakehouse, "Small", 20)
+    fabric.livy.script.hold_start = True
+    set_policy(sales, ", quiet_for => '0'")
+    wait_for(lambda: fabric.livy.sessions)
+    check = fabric.inject(Fault("GET", "/Small/_delta_log/", hang=True))
+    fabric.livy.script.hold_start = False
+    wait_for(lambda: check.hits)
+
+    sales.execute("SELECT fabric.set_policy('*.*.*', quiet_for => %s)", [quiet_for])
+    check.hang = False
+    assert "new policy" in job_in_state(sales, 1, "cancelled")["error"]
+
+
 def test_dropping_a_policy_calls_off_its_job(fabric, lakehouse, sales):
     make_table(lakehouse, "Small", 20)
     fabric.livy.script.hold_start = True

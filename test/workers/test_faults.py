@@ -25,6 +25,7 @@ from support.written_tables import overwritten
 
 JOBS = 200
 FILES = 20
+ROWS_PER_FILE = 5_000
 LANES = ["livy"] * 5 + ["maintenance_job"] * 4 + ["notebook"] * 3
 OPTIONS = {"request_timeout": "1s", "health_source": "delta_log"}
 
@@ -149,7 +150,8 @@ class Run:
             else:
                 log = self.optimized[table]
                 gone = [remove(f"part-{number}.parquet") for number in range(FILES)]
-                actions = [{"commitInfo": {"operation": "OPTIMIZE"}}, *gone, add("whole.parquet")]
+                whole = add("whole.parquet", rows=FILES * ROWS_PER_FILE)
+                actions = [{"commitInfo": {"operation": "OPTIMIZE"}}, *gone, whole]
                 log.commit(1, actions, "tmp").rename(log.path(1))
 
     def sent(self):
@@ -280,6 +282,6 @@ def test_no_job_is_lost_stuck_or_sent_twice(fabric, lakehouse, make_cluster, no_
             assert (job["state"], sent[table] <= 1) == ("cancelled", True), job
         else:
             # Where Fabric cannot show that a lost submission never arrived, it is not repeated.
-            assert (traces, "submission was lost" in job["error"]) == ((0, False), True), job
+            assert (traces, "submission was lost" in job["error"]) == ((0, False), True), str(job)
     assert [each for each in faults if not each.hits] == []
     assert re.findall(r"terminated by signal (\d+)", run.cluster.log()) == ["9"] * 2 * len(MOMENTS)

@@ -35,8 +35,8 @@ typedef struct PgfQuotas
 } PgfQuotas;
 
 /* Prepares counters in shared memory, and has this process use those from now on. */
-extern void pgf_quota_init(PgfQuotas *quotas);
-extern void pgf_quota_share(PgfQuotas *quotas);
+extern void pgf_quota_init(PgfQuotas *memory);
+extern void pgf_quota_share(PgfQuotas *memory);
 
 /* Counts a request that was performed, and notes any pause that its answer asks for. */
 extern void pgf_quota_charge(const PgfServer *server, const PgfHttpRequest *request);
