@@ -30,6 +30,7 @@ register_implementations(void)
 	pgf_register_action(&pgf_vacuum_action);
 	pgf_register_action(&pgf_set_properties_action);
 
+	pgf_register_engine(&pgf_native_engine);
 	pgf_register_engine(&pgf_livy_engine);
 	pgf_register_engine(&pgf_maintenance_job_engine);
 	pgf_register_engine(&pgf_notebook_engine);

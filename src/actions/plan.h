@@ -31,6 +31,14 @@ typedef struct PgfNamedValue
 	const char *value;
 } PgfNamedValue;
 
+typedef struct PgfPropertiesWork
+{
+	List *changes; /* PgfNamedValues that the table lacks */
+
+	/* With the snapshot that was checked.  Writable for an engine that has run(). */
+	PgfTableLog *log;
+} PgfPropertiesWork;
+
 typedef struct PgfStatisticsWork
 {
 	const char *delta_id; /* of the table that was checked */
@@ -45,8 +53,8 @@ struct PgfPlan
 	{
 		PgfRewriteWork rewrite;		  /* optimize and purge */
 		PgfStatisticsWork statistics; /* analyze and recompute_statistics */
-		List *properties;			  /* PgfNamedValues that the table lacks */
-		PgfVacuum *vacuum;			  /* with its proof */
+		PgfPropertiesWork properties;
+		PgfVacuum *vacuum; /* with its proof */
 	};
 };
 

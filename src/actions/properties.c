@@ -11,7 +11,7 @@
 #include "actions/properties.h"
 #include "delta/snapshot/retention.h"
 #include "fabric/rest/rest.h"
-#include "jobs/action.h"
+#include "jobs/engine.h"
 #include "pg/json_writer.h"
 #include "pg/text.h"
 #include "table/blocker.h"
@@ -19,9 +19,8 @@
 #include "table/period.h"
 #include "vacuum/holds.h"
 
-/* PgfNamedValues: all the properties of a job, or only those that a log lacks. */
-static List *
-wanted_properties(const PgfJson *options, PgfTableLog *lacking)
+List *
+pgf_wanted_properties(const PgfJson *options, PgfTableLog *lacking)
 {
 	const PgfJson *properties = pgf_json_member(options, "properties");
 	const void *cursor = NULL;
@@ -42,7 +41,7 @@ wanted_properties(const PgfJson *options, PgfTableLog *lacking)
 	return wanted;
 }
 
-/* The same as "name = value, ...". */
+/* pgf_wanted_properties() as "name = value, ...". */
 static char *
 list_properties(const PgfJson *options, PgfTableLog *lacking)
 {
@@ -50,7 +49,7 @@ list_properties(const PgfJson *options, PgfTableLog *lacking)
 	ListCell *cell;
 
 	initStringInfo(&text);
-	foreach (cell, wanted_properties(options, lacking))
+	foreach (cell, pgf_wanted_properties(options, lacking))
 	{
 		const PgfNamedValue *property = lfirst(cell);
 
@@ -114,13 +113,14 @@ describe_version(PgfTableLog *log)
 static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
-	PgfTableLog *log = pgf_table_log_open(job->table);
-	List *changes = wanted_properties(job->options, log);
+	PgfTableLog *log = job->engine->run ? pgf_table_log_open_writable(job->table)
+										: pgf_table_log_open(job->table);
+	List *changes = pgf_wanted_properties(job->options, log);
 
 	check(log, job->role, job->options);
 	if (changes == NIL)
 		command->needless = "the table has these properties already";
-	pgf_begin_plan(job, command)->properties = changes;
+	pgf_begin_plan(job, command)->properties = (PgfPropertiesWork){changes, log};
 	command->before = describe_version(log);
 }
 
@@ -129,11 +129,14 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
 	PgfTableLog *log = pgf_table_log_open(job->table);
 	const char *missing = list_properties(job->options, log);
+	const char *remark = pgf_json_member_string(result, "remark");
 
 	verdict->outcome = missing[0] ? PGF_OUTCOME_NO_EFFECT : PGF_OUTCOME_IMPROVED;
 	verdict->detail =
 		missing[0] ? psprintf("the log does not show %s", missing)
 				   : psprintf("the log shows %s", list_properties(job->options, NULL));
+	if (remark != NULL)
+		verdict->detail = psprintf("%s; %s", verdict->detail, pgf_readable(remark));
 	verdict->after = describe_version(log);
 	pgf_refresh_holds(log);
 }

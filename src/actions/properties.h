@@ -19,4 +19,7 @@
 extern PgfRequest pgf_properties_request(PgfTableLog *log, Oid role,
 										 const char *const *settings, bool force);
 
+/* A job's properties as PgfNamedValues: all, or only those that a log lacks. */
+extern List *pgf_wanted_properties(const PgfJson *options, PgfTableLog *lacking);
+
 #endif

@@ -36,7 +36,7 @@ delta_id(PgfTableLog *log)
 static const char *
 stored_id(const PgfTable *table)
 {
-	return table->folder ? NULL : pgf_count_argument(pgf_table_id(table));
+	return table->server == NULL ? NULL : pgf_count_argument(pgf_table_id(table));
 }
 
 static int64
@@ -230,7 +230,7 @@ const PgfAction pgf_analyze_action = {.kind = PGF_JOB_ANALYZE,
 List *
 pgf_stored_analysis(PgfTableLog *log)
 {
-	if (log->table->folder != NULL)
+	if (log->table->server == NULL)
 		return NIL;
 	return pgf_store("SELECT *, fabric_private.epoch_ms(analyzed_at) AS analyzed_ms"
 					 " FROM fabric_private.column_analysis"

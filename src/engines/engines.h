@@ -7,6 +7,7 @@
 
 #include "jobs/engine.h"
 
+extern const PgfEngine pgf_native_engine;
 extern const PgfEngine pgf_livy_engine;
 extern const PgfEngine pgf_maintenance_job_engine;
 extern const PgfEngine pgf_notebook_engine;

@@ -165,7 +165,8 @@ call_of_plan(const PgfJob *job, const PgfPlan *plan, bool is_for_notebook)
 			break;
 		case PGF_JOB_SET_PROPERTIES:
 			sections = list_make1("properties");
-			pgf_write_json(&json, "properties", array_of_pairs(plan->properties));
+			pgf_write_json(&json, "properties",
+						   array_of_pairs(plan->properties.changes));
 			break;
 		case PGF_JOB_VACUUM:
 			sections = list_make2("vacuum", "deletion");

@@ -92,10 +92,6 @@ struct PgfAction
 	bool (*is_still_safe)(const PgfCommand *command);
 };
 
-extern const PgfAction pgf_optimize_action;
-extern const PgfAction pgf_purge_action;
-extern const PgfAction pgf_vacuum_action;
-
 extern void pgf_register_action(const PgfAction *action);
 
 extern const PgfAction *pgf_action_of(PgfJobKind kind);

@@ -38,8 +38,6 @@ pgf_register_engine(const PgfEngine *engine)
 const PgfEngine *
 pgf_engine(const char *name)
 {
-	if (name == NULL)
-		return pgf_general_engine();
 	return engines[pgf_parse_choice("engine", name, names)];
 }
 
@@ -74,6 +72,19 @@ pgf_engine_cannot(const char *message)
 }
 
 void
+pgf_engine_refuses(const PgfEngine *engine, const PgfTable *table, const char *refusal)
+{
+	const char *message = psprintf("engine \"%s\" cannot do this for table \"%s\": %s",
+								   engine->name, table->label, refusal);
+
+	if (table->folder == NULL)
+		pgf_engine_cannot(message);
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s", message),
+			errdetail("A folder server has no Spark to leave the work to."),
+			errhint("Run the command with a Delta writer of your own, such as Spark."));
+}
+
+void
 pgf_choose_engine(PgfRequest *request)
 {
 	const PgfTable *table = request->table;
@@ -84,20 +95,10 @@ pgf_choose_engine(PgfRequest *request)
 		return;
 	engine = pgf_preferred_engine(table, request->action->kind, request->asked_engine);
 	refusal = engine->refusal ? engine->refusal(request) : NULL;
-	if (refusal != NULL && !engine->falls_back)
-		pgf_engine_cannot(psprintf("engine \"%s\" cannot do this for table \"%s\": %s",
-								   engine->name, table->label, refusal));
+	if (refusal != NULL && (!engine->falls_back || table->folder != NULL))
+		pgf_engine_refuses(engine, table, refusal);
 	request->engine = refusal ? pgf_general_engine() : engine;
 	request->fallback_reason = refusal;
-}
-
-const PgfEngine *
-pgf_engine_for(const PgfRequest *request)
-{
-	PgfRequest chosen = *request;
-
-	pgf_choose_engine(&chosen);
-	return chosen.engine;
 }
 
 void
@@ -118,6 +119,26 @@ pgf_check_server_engine(const PgfServer *server)
 {
 	const PgfEngine *engine = server->engine ? pgf_engine(server->engine) : NULL;
 
-	if (engine != NULL && engine->check_options != NULL)
+	if (engine == NULL)
+		return;
+	if (server->folder != NULL && engine->run == NULL)
+		pgf_refuse_folder_option("engine");
+	if (engine->check_options != NULL)
 		engine->check_options(server);
+}
+
+const char *
+pgf_check_asked_engine(const PgfServer *server, const char *name)
+{
+	PgfServer with_engine = *server;
+	const PgfEngine *engine;
+
+	if (name == NULL)
+		return NULL;
+	engine = pgf_engine(name);
+	if (engine->run == NULL)
+		pgf_require_fabric(server, psprintf("engine \"%s\"", engine->name));
+	with_engine.engine = engine->name;
+	pgf_check_server_engine(&with_engine);
+	return engine->name;
 }

@@ -90,10 +90,13 @@ struct PgfEngine
 	/* Does every rewrite that it commits carry pgf_commit_tag()? */
 	bool tags_commits;
 
+	/* It never removes old commits, as Spark does after a checkpoint. */
+	bool keeps_log;
+
 	/* Can it carry out every request on a lakehouse?  True of exactly one engine. */
 	bool is_general;
 
-	/* Does what it refuses go to the general engine, instead of raising an error? */
+	/* On a lakehouse, does what it refuses go to the general engine? */
 	bool falls_back;
 
 	/* Is it used for such work when nobody names an engine?  May be NULL. */
@@ -155,10 +158,18 @@ extern const PgfEngine *pgf_preferred_engine(const PgfTable *table, PgfJobKind k
  */
 extern void pgf_choose_engine(PgfRequest *request);
 
-extern const PgfEngine *pgf_engine_for(const PgfRequest *request);
+/*
+ * Checks an engine that a call or a policy names, as the server's option would be
+ * checked.  Returns its name in the usual spelling, or NULL for NULL.
+ */
+extern const char *pgf_check_asked_engine(const PgfServer *server, const char *name);
 
 /* Raises the error for something that only the general engine can do. */
 pg_noreturn extern void pgf_engine_cannot(const char *message);
+
+/* Raises the error for an engine's refusal that no other engine can make up for. */
+pg_noreturn extern void pgf_engine_refuses(const PgfEngine *engine,
+										   const PgfTable *table, const char *refusal);
 
 /* Adds the request's engine to the JSON form of a job's or a proposal's row. */
 extern void pgf_write_engine(PgfJsonWriter *row, const PgfRequest *request);

@@ -60,15 +60,18 @@ pgf_table_id(const PgfTable *table)
 }
 
 int64
-pgf_live_compaction(const PgfTable *table)
+pgf_live_compaction(const PgfTable *table, const char *asked_engine)
 {
+	const PgfEngine *engine =
+		pgf_preferred_engine(table, PGF_JOB_OPTIMIZE, asked_engine);
+
 	return pgf_field_count(
 		pgf_store_one("SELECT min(job_id) AS job_id FROM fabric_private.job"
 					  " WHERE table_id = $1::bigint AND finished_at IS NULL"
 					  " AND action IN ('optimize', 'purge') AND NOT cancel_requested"
-					  " AND engine = $2",
-					  pgf_count_argument(pgf_table_id(table)),
-					  pgf_preferred_engine(table, PGF_JOB_OPTIMIZE, NULL)->name),
+					  " AND engine IN ($2, $3)",
+					  pgf_count_argument(pgf_table_id(table)), engine->name,
+					  engine->falls_back ? pgf_general_engine()->name : NULL),
 		"job_id");
 }
 

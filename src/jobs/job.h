@@ -118,15 +118,16 @@ extern bool pgf_engine_has_changed(const PgfJob *job);
 
 /*
  * For a job whose engine reported PGF_RUN_DECLINED: withdraws its intent, and queues it
- * for the general engine.  The jobs view shows the reason.
+ * for the general engine.  The jobs view shows the reason.  A policy's job is deleted,
+ * and becomes a proposal again.
  */
 extern void pgf_fall_back(const PgfJob *job, const char *reason);
 
 /* The userMetadata of a job's commits, which tells them from other writers'. */
 extern char *pgf_commit_tag(const PgfJob *job);
 
-/* The id of a compaction that its server's engine has queued or under way, or -1. */
-extern int64 pgf_live_compaction(const PgfTable *table);
+/* The id of a live compaction on the engine that a new one would get, or -1. */
+extern int64 pgf_live_compaction(const PgfTable *table, const char *asked_engine);
 
 /*
  * The table's id, having locked it until the transaction ends.  No job of the table is

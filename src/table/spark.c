@@ -14,6 +14,7 @@ pgf_spark_location(const PgfTable *table)
 {
 	const PgfLakehouse *lakehouse = pgf_lakehouse(table->server);
 
+	pgf_require_fabric(table->server, "Spark");
 	return psprintf("abfss://%s@onelake.dfs.fabric.microsoft.com/%s/Tables/%s%s%s",
 					lakehouse->workspace_id, lakehouse->id,
 					lakehouse->has_schemas ? table->schema : "",

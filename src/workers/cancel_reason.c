@@ -24,7 +24,7 @@ pgf_policy_cancel_reason(const PgfJob *job)
 
 	if (policy == NULL)
 		return NULL;
-	if (job->engine != pgf_engine(job->table->server->engine))
+	if (pgf_engine_has_changed(job))
 		return "the server has a new engine";
 	return pgf_field(policy, "cancel_reason");
 }

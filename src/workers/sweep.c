@@ -20,6 +20,7 @@
 #include "pg/errors.h"
 #include "pg/json_writer.h"
 #include "pg/quote.h"
+#include "pg/try.h"
 #include "pg/wait.h"
 #include "planner/damage.h"
 #include "planner/decision.h"
@@ -192,9 +193,10 @@ find_writer_wait(const Visit *visit, const PgfEngine *engine, Effect effect)
 		return (PgfWriterWait){"its writers are unknown, since the log cannot be read",
 							   -1};
 
-	job = pgf_store_one("SELECT fabric_private.commit_within_ms($1,"
+	job = pgf_store_one("SELECT fabric_private.commit_within_ms($1::boolean,"
 						" fabric_private.job_time($2::bigint, $3::bigint)) AS ms",
-						engine->name, pgf_count_argument(effect.bytes_to_rewrite),
+						pgf_bool_argument(engine->billing == PGF_BILLED_BY_JOB),
+						pgf_count_argument(effect.bytes_to_rewrite),
 						pgf_count_argument(effect.files_saved));
 	return pgf_writer_wait(
 		visit->has_writers ? &visit->writers
@@ -202,21 +204,36 @@ find_writer_wait(const Visit *visit, const PgfEngine *engine, Effect effect)
 		visit->quiet_ms, SESSION_START_MS + pgf_field_count(job, "ms"));
 }
 
-static void
-propose(Visit *visit, const char *kind, const PgfRequest *request, Effect effect)
+typedef struct Choice
 {
-	const PgfEngine *engine = pgf_engine_for(request);
+	const Visit *visit;
+	PgfRequest *request;
+} Choice;
+
+static void
+choose_engine(void *argument)
+{
+	const Choice *choice = argument;
+
+	choice->request->asked_engine = pgf_field(choice->visit->due, "engine");
+	pgf_choose_engine(choice->request);
+}
+
+static void
+propose(Visit *visit, const char *kind, PgfRequest *request, Effect effect)
+{
 	PgfJsonWriter json = {0};
 
+	choose_engine(&(Choice){visit, request});
 	if (visit->quiet_ms > 0 && pgf_can_fail_writers(request->action))
 	{
-		PgfWriterWait wait = find_writer_wait(visit, engine, effect);
+		PgfWriterWait wait = find_writer_wait(visit, request->engine, effect);
 
 		pgf_write_text(&json, "writer_wait", wait.reason);
 		write_time(&json, "recheck_at", wait.until_ms);
 	}
 	pgf_write_text(&json, "kind", kind);
-	pgf_write_text(&json, "engine", engine->name);
+	pgf_write_engine(&json, request);
 	pgf_write_text(&json, "action", request->action->name);
 	pgf_write_json(&json, "options", request->options ? request->options : "{}");
 	pgf_write_bool(&json, "conditional", request->conditional);
@@ -247,6 +264,24 @@ write_health(PgfJsonWriter *json, const PgfHealth *health)
 	pgf_write_json(json, "file_size_histogram", pgf_written_array(&bins));
 }
 
+/*
+ * A folder server has no engine for some remedies.  That is no error of the table,
+ * whose health is known and whose vacuum may go on.  So note it as a refusal.
+ */
+static bool
+has_engine(Visit *visit, PgfRequest *request)
+{
+	ErrorData *error = pgf_try(choose_engine, &(Choice){visit, request});
+
+	if (error == NULL)
+		return true;
+	if (visit->table->folder == NULL ||
+		error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)
+		ReThrowError(error);
+	pgf_write_text(&visit->refusals, "layout", pgf_error_text(error));
+	return false;
+}
+
 static void
 judge_layout(Visit *visit)
 {
@@ -274,7 +309,8 @@ judge_layout(Visit *visit)
 	}
 
 	consider(visit, "layout");
-	if (decision.kind == PGF_DECISION_ACT && pgf_field_bool(visit->due, "optimize"))
+	if (decision.kind == PGF_DECISION_ACT && pgf_field_bool(visit->due, "optimize") &&
+		has_engine(visit, &decision.request))
 		propose(visit, "layout", &decision.request,
 				(Effect){decision.files_after < 0
 							 ? -1

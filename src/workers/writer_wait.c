@@ -19,7 +19,7 @@ typedef struct Reading
 bool
 pgf_can_fail_writers(const PgfAction *action)
 {
-	return action == &pgf_optimize_action || action == &pgf_purge_action;
+	return action->kind == PGF_JOB_OPTIMIZE || action->kind == PGF_JOB_PURGE;
 }
 
 static bool

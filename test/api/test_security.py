@@ -250,7 +250,8 @@ def test_private_functions_forge_no_policy(fabric, lakehouse, sales, user):
         ("sales.dbo.ledger", forger.info.user, True),
     ]
     enqueue = """SELECT fabric_private.enqueue(
-                     1, 'x', 'sales', 'postgres', 'livy', 'vacuum', '{}', false, 'x', '1 hour')"""
+                     1, 'x', 'sales', 'postgres', '{"engine": "livy"}', 'vacuum', '{}', false,
+                     'x', '1 hour')"""
     assert isinstance(attempt(forger, enqueue), InsufficientPrivilege)
 
 

@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 from support.cluster import PG_CONFIG, REPOSITORY, mirror_server, pg_config, rows, scalar
+from support.errors import failure
 from support.fleet import fleet, make_table, sweep
 from support.folders import public_folder
 from support.installation import describe_installation
@@ -240,13 +241,70 @@ def test_users_views_and_grants_outlive_the_update(cluster, database, released):
 
     def dumped_privileges():
         dump = cluster.run("pg_dump", "--schema-only", database)
-        return re.findall(r"^(?:GRANT|REVOKE) .*", dump, re.MULTILINE)
+        # A function may have gained arguments.
+        return re.findall(r"^(?:GRANT|REVOKE) .*", re.sub(r"\(.*\)", "", dump), re.MULTILINE)
 
     before = dumped_privileges()
     assert len(before) == 3
     released.execute("ALTER EXTENSION pg_fabric UPDATE")
     assert dumped_privileges() == before
     assert rows(released, "TABLE dashboard") == []
+
+
+def test_function_that_gains_an_argument_keeps_its_callers_and_privileges(
+    cluster, database, released
+):
+    bi = f"{database}_bi"
+    released.execute(f"""
+        CREATE ROLE {bi};
+        CREATE VIEW advice AS SELECT * FROM fabric.maybe_optimize('none.dbo.t', dry_run => true);
+        CREATE FUNCTION nightly() RETURNS bigint
+            RETURN (SELECT job_id FROM fabric.write_checkpoint('none.dbo.t'));
+        GRANT EXECUTE ON FUNCTION fabric.optimize TO {bi} WITH GRANT OPTION;
+        REVOKE EXECUTE ON FUNCTION fabric.set_policy FROM fabric_maintainer""")
+    released.execute("ALTER EXTENSION pg_fabric UPDATE")
+    cluster.run("pg_dump", "--file", cluster.folder / "dump", database)
+    cluster.create_database(f"{database}_copy", extension=False)
+    restore = ["psql", "-X", "-v", "ON_ERROR_STOP=1", "--file", cluster.folder / "dump"]
+    cluster.run(*restore, f"{database}_copy")
+
+    def may(connection, role, function, privilege="EXECUTE"):
+        query = "SELECT has_function_privilege(%s, %s::regproc, %s)"
+        return scalar(connection, query, role, f"fabric.{function}", privilege)
+
+    with cluster.connect(f"{database}_copy") as copy:
+        for db in (released, copy):
+            assert may(db, bi, "optimize", "EXECUTE WITH GRANT OPTION")
+            assert may(db, "fabric_maintainer", "optimize")
+            assert not may(db, bi, "write_checkpoint")
+            assert not may(db, "fabric_maintainer", "set_policy")
+            for call in ("TABLE advice", "SELECT nightly()"):
+                assert 'no server or lakehouse "none"' in failure(db, call)
+            assert "engine" in scalar(
+                db, "SELECT pg_get_function_arguments('fabric.optimize'::regproc)"
+            )
+    cluster.drop_database(f"{database}_copy")
+
+
+def test_update_gives_jobs_the_traits_of_their_engines(released):
+    released.execute("""
+        INSERT INTO fabric_private.job (
+            engine, table_id, table_name, server_name, role_name, action, options, conditional,
+            time_limit)
+        SELECT *, 't', 'sales', 'me', 'optimize', '{}', false, '1 hour'
+        FROM unnest('{livy, maintenance_job, notebook}'::text[]) WITH ORDINALITY;
+        INSERT INTO fabric_private.proposal (
+            table_id, kind, action, options, conditional, engine, time_limit_ms)
+        SELECT table_id, 'layout', action, options, true, engine, 1 FROM fabric_private.job""")
+    released.execute("ALTER EXTENSION pg_fabric UPDATE")
+
+    traits = """SELECT engine, billing, queue_scope, can_batch FROM fabric_private.job
+                JOIN fabric_private.proposal USING (engine, billing, queue_scope) ORDER BY 1"""
+    assert released.execute(traits).fetchall() == [
+        ("livy", "session", "role", True),
+        ("maintenance_job", "job", "lakehouse", False),
+        ("notebook", "job", "role", False),
+    ]
 
 
 def test_period_that_could_overflow_is_mended(lakehouse, released):

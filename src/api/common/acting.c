@@ -4,12 +4,15 @@
  */
 #include "postgres.h"
 
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "api/common/acting.h"
 #include "api/common/rows.h"
+#include "jobs/engine.h"
 #include "pg/try.h"
 
 typedef struct Lookup
@@ -64,6 +67,27 @@ pgf_prevent_if_read_only(FunctionCallInfo fcinfo)
 	PreventCommandIfReadOnly(psprintf("%s()", get_func_name(fcinfo->flinfo->fn_oid)));
 }
 
+/* By name, since its position varies, and a function of version 0.1.0 lacks it. */
+const char *
+pgf_engine_argument(FunctionCallInfo fcinfo, const PgfTable *table)
+{
+	HeapTuple function =
+		SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	Oid *types;
+	char **names;
+	char *modes;
+
+	if (!HeapTupleIsValid(function))
+		elog(ERROR, "cache lookup failed for function %u", fcinfo->flinfo->fn_oid);
+	get_func_arg_info(function, &types, &names, &modes);
+	ReleaseSysCache(function);
+
+	for (int i = 0; names != NULL && i < PG_NARGS(); i++)
+		if (strcmp(names[i], "engine") == 0)
+			return pgf_check_asked_engine(table->server, pgf_optional_text(fcinfo, i));
+	return NULL;
+}
+
 Datum
 pgf_return_decision(FunctionCallInfo fcinfo, const char *decision, const char *reason,
 					int64 job_id)
@@ -82,6 +106,7 @@ pgf_return_queued(FunctionCallInfo fcinfo, PgfRequest request)
 	PgfTicket ticket;
 
 	request.role = GetUserId();
+	request.asked_engine = pgf_engine_argument(fcinfo, request.table);
 	ticket = pgf_enqueue(&request);
 	return pgf_return_decision(fcinfo, ticket.is_new ? "queued" : "already_queued",
 							   request.reason, ticket.job_id);

@@ -18,11 +18,17 @@ extern PgfTable *pgf_resolve_lakehouse_table(const char *text);
  */
 extern PgfTable *pgf_table_to_act_on(FunctionCallInfo fcinfo);
 
+/* The argument "engine", checked for the table's server; NULL if it is not given. */
+extern const char *pgf_engine_argument(FunctionCallInfo fcinfo, const PgfTable *table);
+
 /* Returns the row (decision, reason, job_id).  A negative id is null. */
 extern Datum pgf_return_decision(FunctionCallInfo fcinfo, const char *decision,
 								 const char *reason, int64 job_id);
 
-/* Queues the request as the current user, and returns "queued" or "already_queued". */
+/*
+ * Queues the request as the current user, for the engine that the call names, if any.
+ * Returns "queued" or "already_queued".
+ */
 extern Datum pgf_return_queued(FunctionCallInfo fcinfo, PgfRequest request);
 
 /* Is the current user a member of fabric_maintainer, or of fabric_admin? */

@@ -17,6 +17,7 @@
 #include "fabric/server/options.h"
 #include "jobs/worker.h"
 #include "pg/json_writer.h"
+#include "jobs/engine.h"
 #include "pg/match.h"
 #include "pg/quote.h"
 #include "pg/text.h"
@@ -88,6 +89,10 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 {
 	const PgfServer *server = listing->server;
 	const PgfLakehouse *lakehouse = pgf_lakehouse(server);
+	const char *engine = pgf_check_asked_engine(
+		server,
+		pgf_field(pgf_store_one("SELECT $1::jsonb ->> 'engine' AS name", fields),
+				  "name"));
 	const char *scope_id;
 
 	scope_id = pgf_field(
@@ -103,10 +108,11 @@ store_policy(const PgfPattern *pattern, const PgfListing *listing, const char *f
 	pgf_store("SELECT fabric_private.store_policy($1::bigint, $2::jsonb || "
 			  "jsonb_build_object("
 			  "'pattern', $3, 'schema_part', $4, 'schema_is_wild', $5,"
-			  " 'name_part', $6, 'name_is_wild', $7))",
+			  " 'name_part', $6, 'name_is_wild', $7)"
+			  " || jsonb_strip_nulls(jsonb_build_object('engine', $8)))",
 			  scope_id, fields, pgf_pattern_text(server->name, pattern),
 			  pattern->schema.text, pgf_bool_argument(pattern->schema.is_wild),
-			  pattern->name.text, pgf_bool_argument(pattern->name.is_wild));
+			  pattern->name.text, pgf_bool_argument(pattern->name.is_wild), engine);
 	pgf_record_listing(scope_id, listing);
 }
 

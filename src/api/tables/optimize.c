@@ -89,7 +89,9 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 	const PgfTable *table =
 		dry_run ? table_to_try(pgf_required_text(fcinfo, 0, "table_name"))
 				: pgf_table_to_act_on(fcinfo);
-	int64 live = table->server == NULL ? -1 : pgf_live_compaction(table);
+	int64 live = table->server == NULL
+					 ? -1
+					 : pgf_live_compaction(table, pgf_engine_argument(fcinfo, table));
 	PgfDecision decision;
 
 	options.then_vacuum = pgf_required_bool(fcinfo, 5, "then_vacuum");
@@ -109,7 +111,7 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 			return pgf_return_decision(
 				fcinfo, "skipped",
 				"another open transaction is asking for work on this table", -1);
-		live = pgf_live_compaction(table);
+		live = pgf_live_compaction(table, pgf_engine_argument(fcinfo, table));
 		if (live < 0)
 			return pgf_return_queued(fcinfo, decision.request);
 	}

@@ -4,10 +4,13 @@
  */
 #include "delta/write/maintenance.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/buffer.h"
 #include "base/json_scan.h"
+#include "delta/snapshot/column_path.h"
 #include "delta/snapshot/retention.h"
 #include "delta/snapshot/table_actions.h"
 
@@ -33,6 +36,17 @@ is_boolean(const char *value)
 	return strcmp(value, "true") == 0 || strcmp(value, "false") == 0;
 }
 
+/* A count that fits Spark's Int, or -1 for all. */
+static bool
+is_column_count(const char *value)
+{
+	char *end;
+	long long count = strtoll(value, &end, 10);
+
+	return (value[0] == '-' || isdigit((unsigned char) value[0])) && *end == '\0' &&
+		   count >= -1 && count <= INT32_MAX;
+}
+
 /* Many other keys imply a change of protocol, or a check of the table's rows. */
 static const struct
 {
@@ -40,6 +54,7 @@ static const struct
 	bool (*is_valid)(const char *value);
 } settable[] = {{PGF_FILE_RETENTION_KEY, is_duration},
 				{PGF_LOG_RETENTION_KEY, is_duration},
+				{PGF_INDEXED_COLUMNS_PROPERTY, is_column_count},
 				{"delta.stats.extended.collect", is_boolean},
 				{"delta.stats.extended.inject", is_boolean}};
 

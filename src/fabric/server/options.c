@@ -413,6 +413,15 @@ check_credential(const PgfServer *server)
 
 void (*pgf_check_engine_hook)(const PgfServer *server);
 
+void
+pgf_refuse_folder_option(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+			errmsg("option \"%s\" conflicts with option \"folder\"", name),
+			errdetail("It concerns Fabric, which a folder server does not use."),
+			errhint("A folder server takes only job_timeout and engine 'native'."));
+}
+
 /* Throws if a folder server has an option that concerns Fabric. */
 static void
 check_folder_options(List *options)
@@ -421,17 +430,11 @@ check_folder_options(List *options)
 
 	foreach (cell, options)
 	{
-		DefElem *option = lfirst_node(DefElem, cell);
-		const char *name = option->defname;
+		const char *name = lfirst_node(DefElem, cell)->defname;
 
-		if (strcmp(name, "folder") == 0 || strcmp(name, "job_timeout") == 0 ||
-			(strcmp(name, "engine") == 0 &&
-			 pg_strcasecmp(pgf_trim(defGetString(option)), "native") == 0))
-			continue;
-		ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
-				errmsg("option \"%s\" conflicts with option \"folder\"", name),
-				errdetail("It concerns Fabric, which a folder server does not use."),
-				errhint("A folder server takes only job_timeout and engine 'native'."));
+		if (strcmp(name, "folder") != 0 && strcmp(name, "job_timeout") != 0 &&
+			strcmp(name, "engine") != 0)
+			pgf_refuse_folder_option(name);
 	}
 }
 

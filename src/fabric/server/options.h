@@ -21,6 +21,9 @@ extern void pgf_options_validate(List *options, Oid catalog);
  */
 extern void (*pgf_check_engine_hook)(const PgfServer *server);
 
+/* Raises the error for an option that a folder server cannot have. */
+pg_noreturn extern void pgf_refuse_folder_option(const char *name);
+
 /*
  * Fills in a server's fields from the DefElems of that catalog, and from defaults.
  * Returns the name of an option there that only a superuser may set, or NULL.

@@ -82,7 +82,7 @@ CREATE FUNCTION fabric_private.policy_defaults() RETURNS jsonb
         'vacuum_every', '7 days', 'small_file_bytes', NULL, 'many_files', NULL,
         'deleted_share', NULL, 'vorder', NULL, 'zorder_by', NULL, 'allowed_from', NULL,
         'allowed_until', NULL, 'time_zone', current_setting('TimeZone'), 'cooldown', '1 hour',
-        'quiet_for', '10 minutes');
+        'quiet_for', '10 minutes', 'engine', NULL);
 
 /*
  * Makes the policy of a pattern, or changes it.  "fields" has the pattern's columns, and the
@@ -138,7 +138,8 @@ CREATE FUNCTION fabric.set_policy(
     allowed_until time DEFAULT NULL,
     time_zone text DEFAULT NULL,
     cooldown interval DEFAULT NULL,
-    quiet_for interval DEFAULT NULL)
+    quiet_for interval DEFAULT NULL,
+    engine text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE sql
 RETURN fabric_private.set_policy(pattern, jsonb_strip_nulls(jsonb_build_object(
@@ -146,7 +147,7 @@ RETURN fabric_private.set_policy(pattern, jsonb_strip_nulls(jsonb_build_object(
     'vacuum_every', vacuum_every, 'small_file_bytes', small_file_bytes, 'many_files', many_files,
     'deleted_share', deleted_share, 'vorder', vorder, 'zorder_by', zorder_by,
     'allowed_from', allowed_from, 'allowed_until', allowed_until, 'time_zone', time_zone,
-    'cooldown', cooldown, 'quiet_for', quiet_for)));
+    'cooldown', cooldown, 'quiet_for', quiet_for, 'engine', engine)));
 
 COMMENT ON FUNCTION fabric.set_policy IS
     'has the workers look after the tables that match a pattern, and returns how many do now';

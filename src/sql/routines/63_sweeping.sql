@@ -134,7 +134,7 @@ RETURNS TABLE (
     has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
     may_be_held boolean, small_file_bytes bigint, many_files bigint, deleted_share double precision,
     options jsonb, quiet_ms bigint, vacuum_is_blocked boolean, file_retention_ms bigint,
-    vacuum_inputs bigint[])
+    vacuum_inputs bigint[], engine text)
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT c.table_id, c.policy_id, t.schema_name, t.relation_name, c.is_shortcut, c.failures > 0,
@@ -151,7 +151,8 @@ BEGIN ATOMIC
            CASE WHEN p.optimize THEN fabric_private.milliseconds(p.quiet_for) ELSE 0 END,
            p.vacuum AND w.vacuum_blocked_since IS NOT NULL, w.file_retention_ms,
            (SELECT i.inputs FROM fabric_private.vacuum_input i
-            WHERE p.vacuum AND i.table_id = c.table_id)
+            WHERE p.vacuum AND i.table_id = c.table_id),
+           p.engine
     FROM fabric_private.pending_check c
     JOIN fabric_private.watch w USING (table_id, policy_id)
     JOIN fabric_private.lake_table t USING (table_id)
@@ -181,7 +182,7 @@ CREATE FUNCTION fabric_private.bigint_or_null(number numeric) RETURNS bigint
     RETURN CASE WHEN number <= 9223372036854775807 THEN number END;
 
 -- Leaves out the servers that are failing, whose figures may no longer be true.
-CREATE FUNCTION fabric_private.record_totals(checked_lakehouse uuid) RETURNS void
+CREATE FUNCTION fabric_private.record_totals(checks json) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     DELETE FROM fabric_private.fleet_record WHERE recorded_at >= date_trunc('day', now(), 'UTC');
@@ -195,7 +196,9 @@ BEGIN ATOMIC
     FROM fabric_private.watch
     WHERE file_count IS NOT NULL AND policy_id IN (
         SELECT policy_id FROM fabric_private.policy JOIN fabric_private.sweep_scope USING (scope_id)
-        WHERE error IS NULL OR lakehouse_id = checked_lakehouse)
+        WHERE error IS NULL OR scope_id IN (
+            SELECT scope_id FROM json_to_recordset(checks) AS c (policy_id bigint)
+            JOIN fabric_private.policy USING (policy_id)))
     GROUP BY server_name;
 END;
 
@@ -263,9 +266,7 @@ BEGIN ATOMIC
         SELECT c.table_id, p.kind, p.action, p.options, p.conditional, p.reason, p.engine,
                p.time_limit_ms, p.files_saved, p.rows_purged, p.bytes_to_rewrite, p.bytes_freed,
                now(), p.writer_wait, p.recheck_at, CASE WHEN p.writer_wait IS NOT NULL THEN now() END,
-               CASE p.engine WHEN 'livy' THEN 'session' ELSE 'job' END,
-               CASE p.engine WHEN 'maintenance_job' THEN 'lakehouse' ELSE 'role' END,
-               p.asked_engine, p.fallback_reason, p.engine = 'livy'
+               p.billing, p.queue_scope, p.asked_engine, p.fallback_reason, p.can_batch
         FROM checked c, json_populate_recordset(NULL::fabric_private.proposal, c.proposals) p
         -- It keeps its age.
         ON CONFLICT (table_id, kind) DO UPDATE
@@ -288,7 +289,7 @@ BEGIN ATOMIC
     DELETE FROM fabric_private.proposal
     WHERE (table_id, kind) IN (SELECT table_id, unnest(kinds) FROM checked EXCEPT TABLE proposed);
 
-    SELECT fabric_private.record_totals(record_checks.lakehouse_id);
+    SELECT fabric_private.record_totals(checks);
 END;
 
 -- Returns whether there may be more to delete.

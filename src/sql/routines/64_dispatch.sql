@@ -44,22 +44,28 @@ CREATE FUNCTION fabric_private.job_time(bytes_to_rewrite bigint, files_saved big
  * How long after it is sent a rewrite may still commit, and so how long no writer must be due.
  * The estimate is rough.  Where Spark is started for each job, that happens after the sending.
  */
-CREATE FUNCTION fabric_private.commit_within_ms(billing text, estimate interval)
+CREATE FUNCTION fabric_private.commit_within_ms(starts_spark boolean, estimate interval)
     RETURNS bigint LANGUAGE sql IMMUTABLE
     RETURN fabric_private.milliseconds(
-        3 * estimate + CASE WHEN billing NOT IN ('session', 'none', 'livy') THEN interval '5 minutes' ELSE '0' END);
+        3 * estimate + CASE WHEN starts_spark THEN interval '5 minutes' ELSE '0' END);
 
 -- A serial queue that cannot reach Fabric holds no session, and must not keep others from one.
 CREATE VIEW fabric_private.busy_queue AS
-SELECT l.capacity_id, j.serial_queue,
+SELECT l.capacity_id, j.serial_queue, j.billing <> 'none' AS uses_spark,
        bool_or(j.retry_count = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
                > statement_timestamp() - fabric_private.idle_timeout()) AS has_session,
        bool_or(j.state <> 'queued' OR j.next_step_at <= statement_timestamp()) AS is_taken,
        sum(j.estimated_cu_hours) AS promised_cu_hours
 FROM fabric_private.live_job j
 JOIN fabric_private.lakehouse l USING (lakehouse_id)
-WHERE NOT j.is_paused OR j.submitted_at IS NOT NULL
-GROUP BY 1, 2;
+WHERE (NOT j.is_paused OR j.submitted_at IS NOT NULL) AND NOT (j.has_yielded AND j.state <> 'queued')
+GROUP BY 1, 2, 3;
+
+-- How many more native jobs could start now, whatever their capacity.
+CREATE FUNCTION fabric_private.free_native_slots() RETURNS bigint
+    LANGUAGE sql STABLE
+    RETURN coalesce(current_setting('fabric.max_native_jobs', true)::integer, 1)
+           - (SELECT count(*) FROM fabric_private.busy_queue WHERE is_taken AND NOT uses_spark);
 
 CREATE VIEW fabric_private.capacity_state AS
 SELECT c.*, d.deferred_until,
@@ -75,7 +81,7 @@ LEFT JOIN (SELECT capacity_id, sum(fabric_private.cu_hours(
            WHERE ended_at > now() - interval '24 hours' GROUP BY capacity_id) u (capacity_id, cu_hours)
     ON u.capacity_id = c.capacity_id
 LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
-                  count(*) FILTER (WHERE has_session AND is_taken) AS sessions
+                  count(*) FILTER (WHERE uses_spark AND has_session AND is_taken) AS sessions
            FROM fabric_private.busy_queue GROUP BY capacity_id) b
     ON b.capacity_id = c.capacity_id;
 
@@ -89,7 +95,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
        fabric_private.serial_queue(r.queue_scope, r.table_id, s.lakehouse_id, s.server_name, s.role_name),
        e.cu_hours,
        (10 + coalesce(r.files_saved, 0) + coalesce(r.rows_purged, 0) / float8 '1e4'
-           + coalesce(r.bytes_freed, 0) / float8 '1e8') / e.cu_hours
+           + coalesce(r.bytes_freed, 0) / float8 '1e8') / effort.cu_hours
            * 2 ^ least(date_part('epoch', now() - r.proposed_at) / 43200, 100) AS score,
        CASE WHEN pause.reason IS NOT NULL THEN pause.reason
             WHEN s.error IS NOT NULL THEN 'its server is failing'
@@ -130,7 +136,10 @@ LEFT JOIN LATERAL (SELECT min(reason) AS reason FROM fabric_private.effective_pa
 CROSS JOIN LATERAL (
     SELECT fabric_private.cu_hours(
         fabric_private.job_time(coalesce(r.bytes_to_rewrite, w.file_size_bytes), r.files_saved),
-        c.session_cu)) e (cu_hours);
+        c.session_cu)) effort (cu_hours)
+-- Native work is ranked by the same measure of effort, but costs nothing.
+CROSS JOIN LATERAL (
+    SELECT CASE r.billing WHEN 'none' THEN 0 ELSE effort.cu_hours END) e (cu_hours);
 
 -- The budget goes to work in order of rank, so cheap jobs never overtake a dear one.
 CREATE VIEW fabric_private.ranked_proposal AS
@@ -138,6 +147,7 @@ WITH capacity AS MATERIALIZED (TABLE fabric_private.capacity_state)
 SELECT r.*, c.max_sessions - c.sessions AS free_sessions, c.parallel_jobs,
        row_number() OVER (ORDER BY r.wait_reason IS NOT NULL, r.score DESC, r.table_id, r.kind) AS rank,
        coalesce(r.wait_reason, CASE
+           WHEN r.billing = 'none' THEN NULL
            WHEN c.deferred_until IS NOT NULL
                THEN format('Fabric has deferred the capacity until %s', c.deferred_until)
            WHEN c.used_cu_hours + c.promised_cu_hours
@@ -154,7 +164,8 @@ JOIN capacity c USING (capacity_id);
  * Turns the best proposal of each free serial queue into a job, or into a batch with the next best
  * that can share a statement.  Doing that only when the job can start means that hours,
  * pauses and budgets are judged at the last moment.  A serial queue whose session is still open goes
- * first, since another would have to start one.  Returns whether there was any to choose.
+ * first, since another would have to start one.  Native jobs need no session, and share the
+ * database's native slots instead.  Returns whether there was any to choose.
  */
 CREATE FUNCTION fabric_private.dispatch() RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -164,15 +175,17 @@ BEGIN
     -- This runs at every poll, and mostly nothing can start, so ranking would be wasted.
     IF NOT EXISTS (
         SELECT
-        FROM (SELECT DISTINCT policy_id, queue_scope
+        FROM (SELECT DISTINCT policy_id, queue_scope, billing
               FROM fabric_private.proposal JOIN fabric_private.watch USING (table_id)) r
         JOIN fabric_private.policy USING (policy_id)
         JOIN fabric_private.sweep_scope s USING (scope_id)
         JOIN fabric_private.lakehouse USING (lakehouse_id)
         JOIN fabric_private.capacity_state c USING (capacity_id)
-        WHERE c.sessions < c.max_sessions AND fabric_private.pause_reason(s.server_name) IS NULL
-          AND fabric_private.serial_queue(r.queue_scope, NULL, s.lakehouse_id, s.server_name, s.role_name)
-              NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken))
+        WHERE fabric_private.pause_reason(s.server_name) IS NULL
+          AND CASE r.billing WHEN 'none' THEN fabric_private.free_native_slots() > 0
+              ELSE c.sessions < c.max_sessions AND fabric_private.serial_queue(
+                       r.queue_scope, NULL, s.lakehouse_id, s.server_name, s.role_name)
+                   NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken) END)
     THEN
         RETURN false;
     END IF;
@@ -184,11 +197,13 @@ BEGIN
             WHERE waiting_for IS NULL
               AND serial_queue NOT IN (SELECT serial_queue FROM fabric_private.busy_queue WHERE is_taken)
         ), best_of_queue AS (
-            SELECT serial_queue, rank, free_sessions, parallel_jobs,
+            SELECT serial_queue, rank, parallel_jobs,
+                   CASE billing WHEN 'none' THEN fabric_private.free_native_slots()
+                                ELSE free_sessions END AS free_places,
                    CASE WHEN can_share THEN gen_random_uuid() END AS batch,
                    row_number() OVER (
-                       PARTITION BY capacity_id
-                       ORDER BY (server_name, role_name) NOT IN (
+                       PARTITION BY CASE WHEN billing <> 'none' THEN capacity_id END
+                       ORDER BY billing <> 'none' AND (server_name, role_name) NOT IN (
                            SELECT server_name, role_name FROM fabric_private.session
                            WHERE closed_at IS NULL AND retired_at IS NULL), rank) AS place
             FROM (SELECT DISTINCT ON (serial_queue) * FROM startable ORDER BY serial_queue, rank) best
@@ -198,7 +213,7 @@ BEGIN
              LATERAL (SELECT * FROM startable s
                       WHERE s.serial_queue = b.serial_queue AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
                       ORDER BY s.rank LIMIT b.parallel_jobs) member
-        WHERE b.place <= b.free_sessions
+        WHERE b.place <= b.free_places
         ORDER BY member.rank
     LOOP
         -- A user's open transaction may be queueing for the table, or changing its policy.
@@ -206,6 +221,10 @@ BEGIN
         WHERE (table_id, r.kind) = (chosen.table_id, chosen.kind)
         FOR UPDATE OF r SKIP LOCKED FOR NO KEY UPDATE OF t SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
+
+        -- Two of a table's proposals may be in different queues.  The second must wait for a check.
+        CONTINUE WHEN EXISTS (SELECT FROM fabric_private.job
+                              WHERE table_id = chosen.table_id AND finished_at IS NULL);
 
         DELETE FROM fabric_private.proposal WHERE (table_id, kind) = (chosen.table_id, chosen.kind);
         INSERT INTO fabric_private.job (
@@ -232,7 +251,7 @@ SELECT j.job_id,
        END AS cancel_reason,
        fabric_private.milliseconds(p.quiet_for) AS quiet_ms,
        fabric_private.commit_within_ms(
-           j.billing, interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms
+           j.billing = 'job', interval '1 hour' * (j.estimated_cu_hours / c.session_cu)) AS commit_within_ms
 FROM fabric_private.job j
 JOIN fabric_private.lake_table t USING (table_id)
 LEFT JOIN fabric_private.lakehouse l USING (lakehouse_id)

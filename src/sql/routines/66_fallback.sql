@@ -3,22 +3,18 @@
  * Gives a job to another engine, after its own has declined it without changing the table.
  *
  * The new engine spends Spark compute, which a policy may do only within its budget.  So a
- * policy's job is cancelled instead, and its work becomes a proposal again.
+ * policy's job turns back into a proposal.  It is deleted rather than ended, since an ended job
+ * has its table checked again, which would only propose the same engine once more.
  */
 CREATE FUNCTION fabric_private.fall_back(job_id bigint, engine jsonb) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT fabric_private.withdraw_intent(job_id);
 
-    WITH cancelled AS (
-        UPDATE fabric_private.job j
-        SET state = 'cancelled', finished_at = clock_timestamp(), detail = NULL,
-            error = 'left to Spark, since ' || (fall_back.engine ->> 'fallback_reason')
+    WITH deleted AS (
+        DELETE FROM fabric_private.job j
         WHERE j.job_id = fall_back.job_id AND j.finished_at IS NULL AND j.by_policy
-        RETURNING j.*
-    ), recheck AS (
-        SELECT c.*, CASE c.action WHEN 'vacuum' THEN 'vacuum' ELSE 'layout' END AS kind
-        FROM cancelled c
+        RETURNING j.*, CASE j.action WHEN 'vacuum' THEN 'vacuum' ELSE 'layout' END AS kind
     )
     INSERT INTO fabric_private.proposal (
         table_id, kind, action, options, conditional, reason, time_limit_ms, bytes_to_rewrite,
@@ -26,7 +22,7 @@ BEGIN ATOMIC
     SELECT c.table_id, c.kind, c.action, c.options, c.conditional, c.reason,
            fabric_private.milliseconds(c.time_limit), 0,
            c.asked_engine, e.engine, e.billing, e.queue_scope, e.fallback_reason, e.can_batch
-    FROM recheck c, jsonb_populate_record(NULL::fabric_private.proposal, fall_back.engine) e
+    FROM deleted c, jsonb_populate_record(NULL::fabric_private.proposal, fall_back.engine) e
     ON CONFLICT DO NOTHING;
 
     UPDATE fabric_private.job j

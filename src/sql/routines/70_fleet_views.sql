@@ -14,13 +14,15 @@ SELECT p.pattern, s.server_name, s.role_name,
        coalesce('suspended: ' || u.cause,
                 (SELECT min(e.reason) FROM fabric_private.effective_pause e
                  WHERE coalesce(e.server_name = s.server_name, true)),
-                'failing: ' || s.error, 'active') AS status
+                'failing: ' || s.error, 'active') AS status,
+       p.engine
 FROM fabric_private.policy p
 JOIN fabric_private.sweep_scope s USING (scope_id)
 JOIN fabric_private.suspension u USING (scope_id)
 WHERE s.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.policies IS 'what the background workers look after, and how';
+COMMENT ON COLUMN fabric.policies.engine IS 'the engine of the policy''s jobs; null for the server''s';
 
 -- What was found before a server began to fail is no longer known to be true.
 CREATE VIEW fabric.fleet WITH (security_barrier) AS
@@ -29,7 +31,8 @@ SELECT w.server_name, w.table_name,
        t.relation_name COLLATE "default" AS name, p.pattern AS policy,
        CASE WHEN s.error IS NOT NULL THEN 'error' ELSE w.decision END AS status,
        coalesce(s.error, w.reason) AS reason,
-       nullif(concat_ws(' ', w.refusals ->> 'statistics', w.refusals ->> 'vacuum'), '') AS refused,
+       nullif(concat_ws(' ', w.refusals ->> 'layout', w.refusals ->> 'statistics',
+                        w.refusals ->> 'vacuum'), '') AS refused,
        CASE WHEN s.error IS NULL THEN w.anomaly_type END AS anomaly_type,
        CASE WHEN s.error IS NULL THEN w.anomaly END AS anomaly,
        w.snapshot_version, w.file_count, w.file_size_bytes,

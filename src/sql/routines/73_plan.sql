@@ -76,7 +76,9 @@ BEGIN ATOMIC
         UNION ALL
         SELECT r.table_name, 4, 'planned', r.proposed_at,
                format('%s, at rank %s: %s', r.action, r.rank,
-                      coalesce(r.waiting_for, 'waiting for a Spark session to be free'))
+                      coalesce(r.waiting_for, CASE r.billing
+                          WHEN 'none' THEN 'waiting for a native job to end'
+                          ELSE 'waiting for a Spark session to be free' END))
         FROM target JOIN fabric_private.visible_plan r USING (table_name)
         UNION ALL
         SELECT a.table_name, 5, 'alert', a.raised_at, a.message

@@ -42,7 +42,8 @@ CREATE TABLE fabric_private.policy (
     time_zone text NOT NULL,
     cooldown interval NOT NULL,
     quiet_for interval NOT NULL,
-    set_at timestamptz NOT NULL DEFAULT now()
+    set_at timestamptz NOT NULL DEFAULT now(),
+    engine text
 );
 
 SELECT pg_extension_config_dump('fabric_private.sweep_scope', '');

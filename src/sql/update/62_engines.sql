@@ -24,3 +24,5 @@ FROM engine e WHERE e.name = engine;
 
 DROP INDEX fabric_private.job_billed_alone;
 CREATE INDEX job_billed_alone ON fabric_private.job (table_id) WHERE billing = 'job';
+
+ALTER TABLE fabric_private.policy ADD engine text;

@@ -1,0 +1,33 @@
+/*
+ * native_write.h
+ *	  The native engine's changes to a table's log: properties and checkpoints.
+ *
+ * native_engine.c calls these for its refusal(), run() and search().  A refusal is a
+ * reason for people, or NULL.  Results are palloc'd, and everything can throw.
+ */
+#ifndef PGF_NATIVE_WRITE_H
+#define PGF_NATIVE_WRITE_H
+
+#include "actions/plan.h"
+#include "jobs/engine.h"
+
+extern const char *pgf_properties_refusal(PgfTableLog *log, const PgfJson *options);
+extern void pgf_run_set_properties(const PgfJob *job, const PgfPropertiesWork *work,
+								   PgfRun *run);
+
+/* Does the log have the commit of the job's last attempt? */
+extern bool pgf_properties_were_set(const PgfJob *job);
+
+extern void pgf_run_checkpoint(const PgfJob *job, PgfRun *run);
+
+/* Has the log gained a checkpoint of the version that the job checked, or a later one?
+ */
+extern bool pgf_checkpoint_was_written(const PgfJob *job);
+
+/* Could Spark do a write that failed with this error?  Any thread may ask. */
+extern bool pgf_is_for_spark(const PgfTable *table, const PgfReadError *error);
+
+/* Such an error as a refusal. */
+extern const char *pgf_reason_for_spark(const PgfReadError *error);
+
+#endif
