@@ -6,6 +6,7 @@
 
 #include "jobs/engine.h"
 #include "workers/cancel_reason.h"
+#include "workers/write_history.h"
 #include "workers/writer_wait.h"
 
 /* NULL if a user has since requested this job directly, so that no policy applies. */
@@ -34,10 +35,13 @@ pgf_writer_cancel_reason(const PgfJob *job)
 {
 	const PgfRecord *policy = pgf_can_fail_writers(job->action) ? policy_of(job) : NULL;
 	int64 quiet_ms = policy ? pgf_field_count(policy, "quiet_ms") : 0;
+	PgfWriters *writers;
 
 	if (quiet_ms <= 0)
 		return NULL;
-	return pgf_writer_wait(pgf_recent_writers(job->table, quiet_ms), quiet_ms,
+	writers = pgf_load_write_history(pgf_table_id(job->table));
+	pgf_update_writers(job->table, quiet_ms, writers);
+	return pgf_writer_wait(writers, quiet_ms,
 						   pgf_field_count(policy, "commit_within_ms"))
 		.reason;
 }

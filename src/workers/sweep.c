@@ -27,6 +27,7 @@
 #include "table/eligibility.h"
 #include "vacuum/holds.h"
 #include "workers/sweep.h"
+#include "workers/write_history.h"
 #include "workers/writer_wait.h"
 
 /* This many tables in a row that cannot be reached point to the server. */
@@ -58,8 +59,8 @@ typedef struct Visit
 	int64 written_ms;
 	bool is_unchanged;
 	int64 file_retention_ms;
-	bool has_writers;
-	PgfWriters writers;
+	PgfWriters *writers; /* NULL if quiet_ms is 0 */
+	bool has_read_writers;
 
 	const PgfTableRead *read;
 	PgfHealthPrefetch *prefetch;
@@ -104,10 +105,10 @@ read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
 	if (!pgf_delta_file_retention(&snapshot->metadata, &visit->file_retention_ms,
 								  &ignored))
 		visit->file_retention_ms = PGF_UNKNOWN;
-	visit->has_writers =
+	visit->has_read_writers =
 		visit->quiet_ms > 0 && pgf_check_found_anomaly(visit->check) &&
-		pgf_writers_read(snapshot->log, visit->started_ms,
-						 pgf_long_pause(visit->quiet_ms), &visit->writers, &ignored);
+		pgf_update_writers_from(snapshot->log, visit->started_ms, visit->quiet_ms,
+								visit->writers, &ignored);
 	return true;
 }
 
@@ -185,7 +186,7 @@ write_time(PgfJsonWriter *json, const char *key, int64 epoch_ms)
 }
 
 static PgfWriterWait
-find_writer_wait(const Visit *visit, const PgfEngine *engine, Effect effect)
+find_writer_wait(Visit *visit, const PgfEngine *engine, Effect effect)
 {
 	const PgfRecord *job;
 
@@ -193,15 +194,17 @@ find_writer_wait(const Visit *visit, const PgfEngine *engine, Effect effect)
 		return (PgfWriterWait){"its writers are unknown, since the log cannot be read",
 							   -1};
 
+	if (!visit->has_read_writers)
+		pgf_update_writers(visit->table, visit->quiet_ms, visit->writers);
+	visit->has_read_writers = true;
+
 	job = pgf_store_one("SELECT fabric_private.commit_within_ms($1::boolean,"
 						" fabric_private.job_time($2::bigint, $3::bigint)) AS ms",
 						pgf_bool_argument(engine->billing == PGF_BILLED_BY_JOB),
 						pgf_count_argument(effect.bytes_to_rewrite),
 						pgf_count_argument(effect.files_saved));
-	return pgf_writer_wait(
-		visit->has_writers ? &visit->writers
-						   : pgf_recent_writers(visit->table, visit->quiet_ms),
-		visit->quiet_ms, SESSION_START_MS + pgf_field_count(job, "ms"));
+	return pgf_writer_wait(visit->writers, visit->quiet_ms,
+						   SESSION_START_MS + pgf_field_count(job, "ms"));
 }
 
 typedef struct Choice
@@ -406,6 +409,8 @@ judge_table(void *argument)
 
 	if (!visit->is_unchanged)
 		judge_layout(visit);
+	if (visit->has_read_writers)
+		pgf_save_write_history(pgf_field_count(visit->due, "table_id"), visit->writers);
 	if (log_is_new && pgf_field_bool(visit->due, "may_be_held"))
 		pgf_refresh_holds(pgf_table_log_open(visit->table));
 	if (log_is_new && pgf_field_bool(visit->due, "statistics"))
@@ -489,6 +494,8 @@ read_logs(const PgfServer *server, Oid role, List *due)
 		visit->check = pgf_check_begin(visit->table, pgf_field(row, "options"),
 									   policy_thresholds(row, &visit->thresholds));
 		pgf_check_trust_checkpoint(visit->check, known_checkpoint(visit));
+		if (visit->quiet_ms > 0)
+			visit->writers = pgf_load_write_history(pgf_field_count(row, "table_id"));
 		visit->read = &reads[count];
 		reads[count++] = (PgfTableRead){visit->table, visit};
 	}

@@ -22,24 +22,33 @@ pgf_can_fail_writers(const PgfAction *action)
 	return action->kind == PGF_JOB_OPTIMIZE || action->kind == PGF_JOB_PURGE;
 }
 
+bool
+pgf_update_writers_from(PgfDeltaLog *log, int64 now_ms, int64 quiet_ms,
+						PgfWriters *writers, PgfReadError *error)
+{
+	if (!pgf_writers_read(log, now_ms, pgf_long_pause(quiet_ms), writers, error))
+		return false;
+	pgf_notice_stream(writers, quiet_ms);
+	return true;
+}
+
 static bool
 read_writers(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
 	const Reading *reading = arg;
 
-	return pgf_writers_read(log->log, reading->now_ms,
-							pgf_long_pause(reading->quiet_ms), reading->writers, error);
+	return pgf_update_writers_from(log->log, reading->now_ms, reading->quiet_ms,
+								   reading->writers, error);
 }
 
-PgfWriters *
-pgf_recent_writers(const PgfTable *table, int64 quiet_ms)
+void
+pgf_update_writers(const PgfTable *table, int64 quiet_ms, PgfWriters *writers)
 {
+	Reading reading = {pgf_epoch_ms(), quiet_ms, writers};
 	PgfTableLog *log = pgf_table_log_open(table);
-	Reading reading = {pgf_epoch_ms(), quiet_ms, palloc(sizeof(PgfWriters))};
 
 	pgf_table_log_run(log, read_writers, &reading);
 	pgf_table_log_close(log);
-	return reading.writers;
 }
 
 /* "MERGE from Apache-Spark (about every 5 minutes)" */
@@ -71,6 +80,12 @@ describe_wait(const PgfGap *gap)
 					   ? psprintf("the table has just been written to by its %s",
 								  describe_writer(gap))
 					   : "the table has just been written to";
+		case PGF_GAP_NEW_STREAM:
+			return "the table's appends are a stream only if they go on";
+		case PGF_GAP_LOADING:
+			return "the table is being loaded, and a MERGE, UPDATE, DELETE or "
+				   "overwrite "
+				   "has followed such a load before";
 		case PGF_GAP_WRITER_DUE:
 			return psprintf("the next %s is due, or may have begun",
 							describe_writer(gap));

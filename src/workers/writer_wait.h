@@ -3,7 +3,7 @@
  *	  Whether a policy's rewrite has to wait for the table's writers, and why.
  *
  * The sweeper asks when it proposes a rewrite, and the runner again before it sends
- *one. Results are palloc'd.  Everything can throw, and needs no transaction.
+ * one.  Results are palloc'd.  Everything can throw, and needs no transaction.
  */
 #ifndef PGF_WRITER_WAIT_H
 #define PGF_WRITER_WAIT_H
@@ -23,8 +23,13 @@ typedef struct PgfWriterWait
  */
 extern bool pgf_can_fail_writers(const PgfAction *action);
 
-/* Lists the table's log, and reads its recent commits. */
-extern PgfWriters *pgf_recent_writers(const PgfTable *table, int64 quiet_ms);
+/* Lists the table's log, and brings writers from write_history.h up to date. */
+extern void pgf_update_writers(const PgfTable *table, int64 quiet_ms,
+							   PgfWriters *writers);
+
+/* The same for a log listed no earlier than "now_ms".  Safe on any thread. */
+extern bool pgf_update_writers_from(PgfDeltaLog *log, int64 now_ms, int64 quiet_ms,
+									PgfWriters *writers, PgfReadError *error);
 
 /* "job_ms" is the longest that the rewrite may take to commit. */
 extern PgfWriterWait pgf_writer_wait(const PgfWriters *writers, int64 quiet_ms,

@@ -1,70 +1,38 @@
 """A policy's rewrites keep out of the way of the table's writers."""
 
-import re
 import threading
-import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-
-import pytest
 
 from emulator.faults import Fault
 from emulator.samples import add_samples
-from support.ageing import HOUR_MS, age_commits, modified_ms, set_modified
+from support.ageing import age_commits, modified_ms
 from support.cluster import rows, scalar
 from support.delta_logs import PROTOCOL, add, metadata, remove
 from support.fleet import make_table, pass_time, sweep
 from support.jobs import job_in_state
 from support.waiting import wait_for
+from support.writers import (
+    APPEND,
+    DUE,
+    GO,
+    MERGE,
+    MINUTE_MS,
+    NEW_STREAM,
+    RECENT,
+    STREAM,
+    commit,
+    commits_read,
+    every,
+    first_job,
+    set_policy,
+    spark_write,
+    waits,
+    written_table,
+)
 
-MINUTE_MS = 60_000
-SPARK = "Apache-Spark/3.5.5 Delta-Lake/3.2.1"
-
-APPEND = {"operation": "WRITE", "operationParameters": {"mode": "Append"}}
-STREAM = {"operation": "STREAMING UPDATE", "isBlindAppend": True}
 OVERWRITE = {"operation": "WRITE", "operationParameters": {"mode": "Overwrite"}}
 KERNEL = APPEND | {"engineInfo": "Kernel-4.0.0/flink", "isBlindAppend": False}
 OPTIMIZE = {"operation": "OPTIMIZE", "isBlindAppend": False}
-
-
-def spark_write(seconds, operation="MERGE"):
-    metrics = {"executionTimeMs": str(seconds * 1000)}
-    return {"operation": operation, "engineInfo": SPARK, "operationMetrics": metrics}
-
-
-def every(minutes, info, last, count=8):
-    """Commits at a period, as (minutes ago, commitInfo)."""
-    return [(last + minutes * number, info) for number in range(count)]
-
-
-def commit(log, minutes_ago, info, *actions):
-    version = len(list(log.folder.glob("*.json")))
-    files = actions or [add(f"new-{version}.parquet", 100_000, 5_000)]
-    path = log.commit(version, [*([{"commitInfo": info}] if info else []), *files])
-    set_modified(path, int(time.time() * 1000 - minutes_ago * MINUTE_MS))
-
-
-def written_table(lakehouse, name, history):
-    log = make_table(lakehouse, name, 20)
-    age_commits(log.folder.parent, 1000 * HOUR_MS)
-    for minutes_ago, info in sorted(history, key=lambda each: -each[0]):
-        commit(log, minutes_ago, info)
-    return log
-
-
-def set_policy(connection, arguments=""):
-    connection.execute(f"SELECT fabric.set_policy('*.*.*' {arguments})")
-    sweep(connection)
-
-
-def waits(connection):
-    """Why each table's proposal may not run, with no session to run it in."""
-    plan = rows(connection, "SELECT * FROM fabric.plan()")
-    return {each["table_name"].rpartition(".")[2]: each["waiting_for"] for each in plan}
-
-
-def first_job(connection):
-    return wait_for(lambda: scalar(connection, "SELECT min(job_id) FROM fabric.jobs"))
 
 
 def open_alerts(connection):
@@ -72,18 +40,7 @@ def open_alerts(connection):
     return [alert["kind"] for alert in rows(connection, query)]
 
 
-@pytest.fixture
-def sessionless(sales):
-    sales.execute("ALTER SERVER sales OPTIONS (ADD health_source 'delta_log')")
-    sales.execute("SELECT fabric.set_budget('sales', max_sessions => 0)")
-    return sales
-
-
-GO = "the budget allows no session"
-RECENT = "has just been written to"
-DUE = "is due, or may have begun"
 NO_GAP = "leaves no gap"
-MERGE = spark_write(20)
 SLOW_MERGE = spark_write(7200)
 DELTA_RS_MERGE = {
     "operation": "MERGE",
@@ -102,12 +59,12 @@ HISTORIES = {
     "burst_of_appends": (every(0.01, APPEND, 0, 50), RECENT),
     "daily_append": (every(1440, APPEND, 1), RECENT),
     "stream": (every(2, STREAM, 0), GO),
-    "stream_without_the_flag": (every(2, APPEND, 0), GO),
-    "stream_without_commit_info": (every(2, None, 0), GO),
-    "stream_that_is_barely_ever_quiet": (every(11, APPEND, 1), GO),
+    "stream_without_the_flag": (every(2, APPEND, 0), NEW_STREAM),
+    "stream_without_commit_info": (every(2, None, 0), NEW_STREAM),
+    "stream_that_is_barely_ever_quiet": (every(11, APPEND, 1), NEW_STREAM),
     "stream_beyond_what_is_read": (every(0.02, STREAM, 0, 520), GO),
     "stream_that_has_stopped": (every(2, STREAM, 6), RECENT),
-    "stream_from_delta_kernel": (every(1, KERNEL, 0, 12), GO),
+    "stream_from_delta_kernel": (every(1, KERNEL, 0, 12), NEW_STREAM),
     "stream_that_has_just_begun": (every(1, STREAM, 0), RECENT),
     "stream_of_bursts": ([each for n in range(5) for each in every(0.01, STREAM, 8 * n, 70)], GO),
     "stream_that_was_restarted": (every(1, STREAM, 27) + every(1, STREAM, 0, 12), GO),
@@ -146,13 +103,20 @@ HISTORIES = {
 
 
 def test_what_each_history_makes_a_default_policy_wait_for(lakehouse, sessionless):
+    logs = {}
     # The longest goes last, lest its tail grow old while the others are written.
     for name, (history, _) in sorted(HISTORIES.items(), key=lambda each: len(each[1][0])):
-        written_table(lakehouse, name, history)
+        logs[name] = written_table(lakehouse, name, history)
     set_policy(sessionless)
     found = waits(sessionless)
     assert {name: found[name] for name in HISTORIES if HISTORIES[name][1] not in found[name]} == {}
     assert scalar(sessionless, "SELECT quiet_for_seconds FROM fabric.policies") == 600
+
+    streams = [name for name in HISTORIES if HISTORIES[name][1] == NEW_STREAM]
+    for name in streams:
+        commit(logs[name], -0.1, HISTORIES[name][0][0][1])
+    sweep(sessionless)
+    assert {waits(sessionless)[name] for name in streams} == {GO}
 
 
 def test_file_actions_tell_when_a_commit_does_not(lakehouse, sessionless):
@@ -217,13 +181,7 @@ def long_log(lakehouse, name, files):
     return log
 
 
-def commits_read(fabric, name):
-    """Counts the reads of each version."""
-    requests = fabric.requests("GET", rf"/{name}/_delta_log/\d+\.json")
-    return Counter(int(re.findall(r"(\d+)\.json", each.target)[0]) for each in requests)
-
-
-def test_only_recent_commits_of_a_table_that_needs_work_are_read(fabric, lakehouse, sessionless):
+def test_a_later_check_reads_only_new_commits(fabric, lakehouse, sessionless):
     logs = {"small": long_log(lakehouse, "small", 20), "healthy": long_log(lakehouse, "healthy", 1)}
     set_policy(sessionless)
     by_first_check = {name: commits_read(fabric, name) for name in logs}
@@ -232,8 +190,21 @@ def test_only_recent_commits_of_a_table_that_needs_work_are_read(fabric, lakehou
         commit(log, 30, APPEND)
     sweep(sessionless)
     small, healthy = (commits_read(fabric, name) - by_first_check[name] for name in logs)
-    assert set(small) == set(range(402 - 256, 402))
     assert set(healthy) == {401}
+
+    # Only the search for a Dataflow's commits goes back, to the last hundred.
+    assert {version: small[version] for version in range(401) if small[version]} == dict.fromkeys(
+        range(302, 401), 1
+    )
+
+
+def test_only_a_policys_first_check_reads_old_commits(fabric, lakehouse, sales, no_jvm):
+    """Neither the end of a wait, nor the job, nor the check that follows it reads them again."""
+    commit(long_log(lakehouse, "t", 20), 0, spark_write(1))
+    set_policy(sales, ", quiet_for => '3 seconds'")
+    job_in_state(sales, first_job(sales), "succeeded")
+    sweep(sales)
+    assert commits_read(fabric, "t")[1] == 2  # once for damage, and once for writers
 
 
 def test_the_table_is_checked_again_when_its_wait_ends(lakehouse, sales, no_jvm):
@@ -360,6 +331,9 @@ def test_sparks_appends_go_on_through_a_default_policys_compaction(lakehouse, sa
         writer = pool.submit(stream)
         try:
             set_policy(sales)
+            noticed = appended
+            wait_for(lambda: appended > noticed + 8000)
+            sweep(sales)
             assert job_in_state(sales, first_job(sales), "succeeded")["outcome"] == "improved"
         finally:
             stop.set()

@@ -10,11 +10,11 @@
 
 #define MINUTE_MS INT64_C(60000)
 
-/* Fewer appends than this may be a batch load, which an UPDATE is about to follow. */
-#define MIN_STREAM_APPENDS 5
-
 /* A stream has gone on for so many times its longest pause. */
 #define MIN_STREAM_PAUSES 3
+
+/* A stream has outlasted the table's longest load so many times over. */
+#define MIN_STREAM_LOADS 2
 
 /* A period is at least three intervals that are within a fifth of one another. */
 #define MIN_PERIODS 3
@@ -210,29 +210,87 @@ allow_for_writer(PgfGap *gap, const PgfWriter *writer, int64_t quiet_needed_ms,
 		expect_periodic_writes(gap, &rhythm, request);
 }
 
-static bool
-has_stopped(int64_t silence_ms, int64_t usual_pause_ms)
+/* A silence longer than this shows that appends have stopped. */
+static int64_t
+longest_silence(int64_t usual_pause_ms)
 {
-	return silence_ms > greatest(2 * usual_pause_ms, MINUTE_MS);
+	return greatest(2 * usual_pause_ms, MINUTE_MS);
+}
+
+/* Appends before a pause that is much longer than any other were a load. */
+static bool
+has_resumed(const PgfAppends *appends)
+{
+	return appends->longest_pause_ms >
+		   longest_silence(appends->second_longest_pause_ms);
+}
+
+static int64_t
+usual_pause(const PgfAppends *appends)
+{
+	return has_resumed(appends) ? appends->second_longest_pause_ms
+								: appends->longest_pause_ms;
 }
 
 /*
- * Are the appends a stream that is still running? Appends that have stopped were a
- * batch load, and the step that follows the load may be running now.
+ * Appends that have stopped were a load after all, and whatever follows it may be
+ * running.  Those not marked as a stream are given less time to show that they have
+ * not.
  */
 static bool
-is_stream(const PgfAppends *appends, PgfGapRequest request)
+looks_like_stream(const PgfWriters *writers, int64_t now_ms, int64_t quiet_ms)
 {
-	bool has_resumed =
-		has_stopped(appends->longest_pause_ms, appends->second_longest_pause_ms);
-	int64_t began_ms = has_resumed ? appends->resumed_ms : appends->first_ms;
-	int64_t pause_ms =
-		has_resumed ? appends->second_longest_pause_ms : appends->longest_pause_ms;
+	const PgfAppends *appends = &writers->appends;
+	int64_t began_ms = has_resumed(appends) ? appends->resumed_ms : appends->first_ms;
+	int64_t pause_ms = usual_pause(appends);
 
-	return appends->count >= MIN_STREAM_APPENDS &&
+	return appends->count >= PGF_MIN_SERIES_APPENDS &&
 		   appends->last_ms - began_ms >=
-			   greatest(request.quiet_ms, MIN_STREAM_PAUSES * pause_ms) &&
-		   !has_stopped(request.now_ms - appends->last_ms, pause_ms);
+			   greatest(quiet_ms, MIN_STREAM_PAUSES * pause_ms) &&
+		   now_ms - appends->last_ms <= longest_silence(pause_ms) &&
+		   (appends->is_marked || writers->read_ms - appends->last_ms <=
+									  greatest(2 * pause_ms, MIN_JITTER_MS));
+}
+
+void
+pgf_notice_stream(PgfWriters *writers, int64_t quiet_ms)
+{
+	const PgfAppends *appends = &writers->appends;
+	int64_t *noticed_ms = &writers->history.series.noticed_ms;
+
+	if (!looks_like_stream(writers, writers->read_ms, quiet_ms))
+		*noticed_ms = 0;
+	else if (*noticed_ms == 0 ||
+			 (has_resumed(appends) && *noticed_ms < appends->resumed_ms))
+		*noticed_ms = appends->last_ms;
+}
+
+/*
+ * Only a stream is not waited for.  A long load looks the same until it ends, so the
+ * table's past loads count against it.  Unless it is marked, it must also have gone on
+ * since it was noticed: the append that was then the newest may have been its last.
+ */
+static void
+allow_for_appends(PgfGap *gap, const PgfWriters *writers, int64_t quiet_needed_ms,
+				  PgfGapRequest request)
+{
+	const PgfAppends *appends = &writers->appends;
+	const PgfAppendSeries *series = &writers->history.series;
+	const PgfAppendSeries *load = &writers->history.load;
+	int64_t quiet_at_ms = appends->last_ms + quiet_needed_ms;
+	int64_t pause_ms = usual_pause(appends);
+
+	if (appends->count == 0 || request.now_ms >= quiet_at_ms)
+		return;
+	if (!looks_like_stream(writers, request.now_ms, request.quiet_ms))
+		wait_for(gap, (PgfGap){PGF_GAP_NOT_QUIET, quiet_at_ms});
+	else if (series->last_ms - series->first_ms <
+			 MIN_STREAM_LOADS * (load->last_ms - load->first_ms))
+		wait_for(gap, (PgfGap){PGF_GAP_LOADING, quiet_at_ms});
+	else if (!appends->is_marked && appends->last_ms <= series->noticed_ms)
+		wait_for(gap, (PgfGap){PGF_GAP_NEW_STREAM,
+							   least(quiet_at_ms,
+									 request.now_ms + pause_ms + jitter(pause_ms))});
 }
 
 /*
@@ -245,9 +303,9 @@ quiet_needed(const PgfWriters *writers, int64_t quiet_ms)
 {
 	int64_t needed_ms = quiet_ms;
 
-	for (int i = 0; i < writers->writer_count; i++)
+	for (int i = 0; i < writers->history.writer_count; i++)
 	{
-		Rhythm rhythm = find_rhythm(&writers->writers[i], quiet_ms);
+		Rhythm rhythm = find_rhythm(&writers->history.writers[i], quiet_ms);
 
 		if (rhythm.period_ms == 0 && rhythm.duration_ms > quiet_ms)
 			needed_ms = greatest(needed_ms, rhythm.duration_ms + quiet_ms);
@@ -261,15 +319,11 @@ quiet_needed(const PgfWriters *writers, int64_t quiet_ms)
 PgfGap
 pgf_find_gap(const PgfWriters *writers, PgfGapRequest request)
 {
-	const PgfAppends *appends = &writers->appends;
 	int64_t needed_ms = quiet_needed(writers, request.quiet_ms);
-	int64_t quiet_at_ms = appends->last_ms + needed_ms;
 	PgfGap gap = {PGF_GAP_OPEN, PGF_UNKNOWN};
 
-	if (appends->count > 0 && request.now_ms < quiet_at_ms &&
-		!is_stream(appends, request))
-		wait_for(&gap, (PgfGap){PGF_GAP_NOT_QUIET, quiet_at_ms});
-	for (int i = 0; i < writers->writer_count; i++)
-		allow_for_writer(&gap, &writers->writers[i], needed_ms, request);
+	allow_for_appends(&gap, writers, needed_ms, request);
+	for (int i = 0; i < writers->history.writer_count; i++)
+		allow_for_writer(&gap, &writers->history.writers[i], needed_ms, request);
 	return gap;
 }

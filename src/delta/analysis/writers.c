@@ -4,25 +4,31 @@
  */
 #include "delta/analysis/writers.h"
 
-#include <stdlib.h>
-
 #include "delta/log/listing.h"
 #include "delta/log/operation.h"
 #include "delta/snapshot/retention.h"
 
-/* Reading a commit costs a request.  MIN_COMMITS are read even beyond MAX_BYTES. */
-#define MAX_COMMITS 256
+/*
+ * Reading a commit costs a request.  MAX_COMMITS covers two nights of an append every
+ * ten seconds.  MIN_COMMITS are read even beyond MAX_BYTES.
+ */
+#define MAX_COMMITS 20000
 #define MIN_COMMITS 8
-#define MAX_BYTES (INT64_C(64) * 1024 * 1024)
+#define MAX_BYTES (INT64_C(256) * 1024 * 1024)
 
 /* Enough to see a weekly rhythm. */
 #define MAX_AGE_MS (35 * PGF_DAY_MS)
 
+/* Appends that went on for longer were a stream, whatever came after them. */
+#define MAX_LOAD_MS (PGF_DAY_MS / 3)
+
+/* The letters are stored. */
 typedef enum CommitKind
 {
-	COMMIT_APPEND,
-	COMMIT_MAINTENANCE,
-	COMMIT_READS_TABLE
+	COMMIT_APPEND = 'a',
+	COMMIT_STREAMING_APPEND = 's',
+	COMMIT_MAINTENANCE = 'm',
+	COMMIT_READS_TABLE = 'r'
 } CommitKind;
 
 typedef struct Commit
@@ -62,8 +68,10 @@ declared_kind(const PgfDeltaCommitInfo *info, const PgfOperation *operation)
 	for (size_t i = 0; i < sizeof(known) / sizeof(known[0]); i++)
 		if (pgf_slice_starts(info->operation, known[i].prefix))
 			return known[i].kind;
-	return operation->reads_table && !is_delta_kernel(info->engine) ? COMMIT_READS_TABLE
-																	: COMMIT_APPEND;
+	if (operation->reads_table && !is_delta_kernel(info->engine))
+		return COMMIT_READS_TABLE;
+	return pgf_slice_starts(info->operation, "STREAMING") ? COMMIT_STREAMING_APPEND
+														  : COMMIT_APPEND;
 }
 
 /*
@@ -142,30 +150,202 @@ choose_recent(PgfLogFiles *files, int64_t since_ms, PgfReadError *error)
 	return true;
 }
 
-/* Fills in a commit for each of the files. */
+/* Returns the writer of this name, making room for it if it is new. */
+static PgfWriter *
+find_writer(PgfWriteHistory *history, const Commit *commit)
+{
+	PgfWriter *slot = history->writers;
+
+	for (int i = 0; i < history->writer_count; i++)
+	{
+		PgfWriter *writer = &history->writers[i];
+
+		if (strcmp(writer->name.operation, commit->name.operation) == 0 &&
+			strcmp(writer->name.engine, commit->name.engine) == 0)
+			return writer;
+		if (writer->write_count < slot->write_count ||
+			(writer->write_count == slot->write_count &&
+			 writer->writes[0].committed_ms < slot->writes[0].committed_ms))
+			slot = writer;
+	}
+	if (history->writer_count < PGF_MAX_WRITERS)
+		slot = &history->writers[history->writer_count++];
+	*slot = (PgfWriter){commit->name, commit->write.committed_ms};
+	return slot;
+}
+
+static void
+add_write(PgfWriteHistory *history, const Commit *commit, int64_t long_pause_ms)
+{
+	PgfWriter *writer = find_writer(history, commit);
+	PgfWrite write = commit->write;
+	int64_t began_ms =
+		write.committed_ms - (write.duration_ms > 0 ? write.duration_ms : 0);
+
+	memmove(&writer->writes[1], writer->writes,
+			(PGF_MAX_WRITES - 1) * sizeof(PgfWrite));
+	writer->writes[0] = write;
+	if (writer->write_count < PGF_MAX_WRITES)
+		writer->write_count++;
+	if (began_ms - history->series.last_ms < long_pause_ms)
+		history->series.is_followed = true;
+}
+
+static void
+add_append(PgfWriteHistory *history, int64_t time_ms, int64_t long_pause_ms)
+{
+	PgfAppendSeries *series = &history->series;
+	int64_t length_ms = series->last_ms - series->first_ms;
+
+	if (series->count == 0 || time_ms - series->last_ms >= long_pause_ms)
+	{
+		if (series->is_followed && series->count >= PGF_MIN_SERIES_APPENDS &&
+			length_ms <= MAX_LOAD_MS &&
+			length_ms >= history->load.last_ms - history->load.first_ms)
+			history->load = *series;
+		*series = (PgfAppendSeries){.first_ms = time_ms};
+	}
+	series->count++;
+	series->last_ms = time_ms;
+	series->is_followed = false;
+}
+
+/* Takes commits oldest first. */
+static void
+add_commit(PgfWriteHistory *history, const Commit *commit, int64_t long_pause_ms)
+{
+	CommitKind kind = kind_of(commit);
+
+	memmove(&history->kinds[1], history->kinds, PGF_MAX_KINDS - 1);
+	history->kinds[0] = (char) kind;
+	if (kind == COMMIT_READS_TABLE)
+		add_write(history, commit, long_pause_ms);
+	else if (kind != COMMIT_MAINTENANCE)
+		add_append(history, commit->write.committed_ms, long_pause_ms);
+}
+
+static int64_t
+first_unread(const PgfWriteHistory *history)
+{
+	return history->committed_ms != 0 ? history->version + 1 : 0;
+}
+
+/* On failure, the history has the commits before the one that could not be read. */
 static bool
-read_commits(PgfDeltaLog *log, PgfLogFiles files, Commit *commits, PgfReadError *error)
+add_commits(PgfDeltaLog *log, PgfLogFiles files, int64_t long_pause_ms,
+			PgfWriteHistory *history, PgfReadError *error)
 {
 	PgfDeltaCommits *reader = pgf_delta_commits_open(
 		log, files.files[0].version, log->latest_version,
 		PGF_ACTION_ADD | PGF_ACTION_REMOVE | PGF_ACTION_COMMIT_INFO, 0, error);
 	const PgfDeltaAction *action = NULL;
 	PgfArena arena = {0};
-	size_t current = 0;
-	bool ok = reader != NULL;
+	bool ok = reader != NULL && pgf_delta_commits_next(reader, &action, error);
 
-	for (size_t i = 0; i < files.count; i++)
-		commits[i].write =
-			(PgfWrite){files.files[i].stored.entry.modified_ms, PGF_UNKNOWN};
-	while (ok && (ok = pgf_delta_commits_next(reader, &action, error)) && action)
+	/* Across commits that go unread, only the writers and the load still hold. */
+	if (files.files[0].version != first_unread(history))
 	{
-		while (files.files[current].version < action->version)
-			current++;
-		note_action(&commits[current], action, &arena);
+		memset(history->kinds, 0, sizeof(history->kinds));
+		history->series = (PgfAppendSeries){0};
+	}
+	for (size_t i = 0; ok && i < files.count; i++)
+	{
+		const PgfLogFile *file = &files.files[i];
+		Commit commit = {.write = {file->stored.entry.modified_ms, PGF_UNKNOWN},
+						 .declared = COMMIT_APPEND};
+
+		while (ok && action != NULL && action->version == file->version)
+		{
+			note_action(&commit, action, &arena);
+			ok = pgf_delta_commits_next(reader, &action, error);
+		}
+		add_commit(history, &commit, long_pause_ms);
+		history->version = file->version;
+		history->committed_ms = commit.write.committed_ms;
 	}
 	pgf_delta_commits_close(reader);
 	pgf_arena_free(&arena);
 	return ok;
+}
+
+/*
+ * A sound table may have corrupt commits before its checkpoint, and cleanup may be
+ * deleting them.  Step over those, in ever longer strides.
+ */
+static bool
+add_readable_commits(PgfDeltaLog *log, PgfLogFiles files, int64_t long_pause_ms,
+					 PgfWriteHistory *history, PgfReadError *error)
+{
+	PgfLogFiles checkpoint = pgf_log_checkpoint(log, log->latest_version);
+
+	for (size_t stride = 1; !add_commits(log, files, long_pause_ms, history, error);
+		 stride *= 2)
+	{
+		size_t skipped = 0;
+
+		if (error->kind != PGF_READ_CORRUPT && error->kind != PGF_READ_NOT_FOUND)
+			return false;
+		if (first_unread(history) > files.files[0].version)
+			files = pgf_log_commits(log, first_unread(history), log->latest_version);
+		while (skipped < stride && skipped + 1 < files.count && checkpoint.count > 0 &&
+			   files.files[skipped].version <= checkpoint.files->version)
+			skipped++;
+		if (skipped == 0)
+			return false;
+		files = (PgfLogFiles){files.files + skipped, files.count - skipped};
+	}
+	return true;
+}
+
+/* The commit read last must still be the same, unless cleanup has removed it. */
+static bool
+forget_if_replaced(PgfDeltaLog *log, PgfWriteHistory *history, PgfReadError *error)
+{
+	PgfLogFiles last = pgf_log_commits(log, history->version, history->version);
+
+	if (!pgf_log_describe(last, error))
+		return false;
+	if (history->version > log->latest_version ||
+		(last.count > 0 &&
+		 last.files->stored.entry.modified_ms != history->committed_ms))
+		memset(history, 0, sizeof(PgfWriteHistory));
+	return true;
+}
+
+static void
+forget_before(PgfWriteHistory *history, int64_t since_ms)
+{
+	int kept = 0;
+
+	for (int i = 0; i < history->writer_count; i++)
+	{
+		PgfWriter *writer = &history->writers[i];
+
+		while (writer->write_count > 0 &&
+			   writer->writes[writer->write_count - 1].committed_ms < since_ms)
+			writer->write_count--;
+		if (writer->write_count > 0)
+			history->writers[kept++] = *writer;
+	}
+	history->writer_count = kept;
+	if (history->load.last_ms < since_ms)
+		history->load = (PgfAppendSeries){0};
+}
+
+static bool
+update_history(PgfDeltaLog *log, int64_t since_ms, int64_t long_pause_ms,
+			   PgfWriteHistory *history, PgfReadError *error)
+{
+	PgfLogFiles files;
+
+	if (!forget_if_replaced(log, history, error))
+		return false;
+	forget_before(history, since_ms);
+	files = pgf_log_commits(log, first_unread(history), log->latest_version);
+	if (!choose_recent(&files, since_ms, error))
+		return false;
+	return files.count == 0 ||
+		   add_readable_commits(log, files, long_pause_ms, history, error);
 }
 
 /* Takes appends newest first.  Returns false for one before the series began. */
@@ -205,28 +385,10 @@ count_pause(PgfWriters *writers, int64_t pause_ms, int64_t long_pause_ms)
 		writers->longest_pause_ms = pause_ms;
 }
 
-/* Takes commits newest first. */
-static void
-count_write(PgfWriters *writers, const Commit *commit)
-{
-	PgfWriter *writer = writers->writers;
-
-	while (writer->write_count > 0 && writer < &writers->writers[PGF_MAX_WRITERS - 1] &&
-		   memcmp(&writer->name, &commit->name, sizeof(PgfWriterName)) != 0)
-		writer++;
-	if (writer->write_count == 0)
-	{
-		writer->name = commit->name;
-		writers->writer_count++;
-	}
-	writer->first_ms = commit->write.committed_ms;
-	if (writer->write_count < PGF_MAX_WRITES)
-		writer->writes[writer->write_count++] = commit->write;
-}
-
 /*
- * Extends the series of appends back over unread commits, using their times from the
- * listing.  The commits that we read cover only minutes of a fast stream.
+ * A fast stream fills the commits of known kind within minutes.  Its pace before them
+ * shows in the times of the older ones, which the listing has.  Twice a long pause is
+ * enough to show whether its own pauses recur.
  */
 static bool
 extend_appends(PgfDeltaLog *log, size_t unread, int64_t long_pause_ms,
@@ -244,45 +406,47 @@ extend_appends(PgfDeltaLog *log, size_t unread, int64_t long_pause_ms,
 	return true;
 }
 
+/* Finds the recent appends and pauses, in the listing.  No commit is read. */
+static bool
+measure_pace(PgfDeltaLog *log, int64_t long_pause_ms, PgfWriters *writers,
+			 PgfReadError *error)
+{
+	PgfAppends *appends = &writers->appends;
+	size_t older = log->commit_count;
+	int64_t later_ms = PGF_UNKNOWN;
+
+	for (const char *kind = writers->history.kinds; *kind && older > 0; kind++)
+	{
+		int64_t time_ms;
+
+		if (!pgf_delta_log_commit_time(log, --older, &time_ms, error))
+			return false;
+		if (*kind == COMMIT_MAINTENANCE)
+			continue;
+		if (later_ms != PGF_UNKNOWN)
+			count_pause(writers, later_ms - time_ms, long_pause_ms);
+		later_ms = time_ms;
+
+		if (*kind == COMMIT_READS_TABLE)
+			continue;
+		if (appends->count == 0)
+			appends->is_marked = *kind == COMMIT_STREAMING_APPEND;
+		count_append(appends, time_ms, long_pause_ms);
+	}
+	return appends->count <= (int64_t) (log->commit_count - older) / 2 ||
+		   extend_appends(log, older, long_pause_ms, appends, error);
+}
+
 bool
 pgf_writers_read(PgfDeltaLog *log, int64_t now_ms, int64_t long_pause_ms,
 				 PgfWriters *writers, PgfReadError *error)
 {
-	PgfLogFiles files = pgf_log_commits(log, 0, log->latest_version);
-	Commit *commits;
-	const Commit *later = NULL;
-	bool ok;
+	PgfWriters found = {writers->history, now_ms};
 
-	memset(writers, 0, sizeof(PgfWriters));
-	if (!choose_recent(&files, now_ms - long_pause_ms - MAX_AGE_MS, error))
+	if (!update_history(log, now_ms - long_pause_ms - MAX_AGE_MS, long_pause_ms,
+						&found.history, error) ||
+		!measure_pace(log, long_pause_ms, &found, error))
 		return false;
-	if (files.count == 0)
-		return true;
-	commits = calloc(MAX_COMMITS, sizeof(Commit));
-	if (commits == NULL)
-		return pgf_read_no_memory(error);
-
-	ok = read_commits(log, files, commits, error);
-	for (size_t i = files.count; ok && i > 0; i--)
-	{
-		const Commit *commit = &commits[i - 1];
-
-		if (kind_of(commit) == COMMIT_MAINTENANCE)
-			continue;
-		if (later != NULL)
-			count_pause(writers, later->write.committed_ms - commit->write.committed_ms,
-						long_pause_ms);
-		later = commit;
-
-		if (kind_of(commit) == COMMIT_APPEND)
-			count_append(&writers->appends, commit->write.committed_ms, long_pause_ms);
-		else
-			count_write(writers, commit);
-	}
-	free(commits);
-
-	if (ok && writers->appends.count > (int64_t) files.count / 2)
-		ok = extend_appends(log, log->commit_count - files.count, long_pause_ms,
-							&writers->appends, error);
-	return ok;
+	*writers = found;
+	return true;
 }

@@ -35,7 +35,8 @@ CREATE TABLE fabric_private.watch (
 
     file_retention_ms bigint,
     vacuum_blocked_since timestamptz,  -- refused at every try since then
-    vacuum_inputs bigint[]             -- see the view vacuum_input
+    vacuum_inputs bigint[],            -- see the view vacuum_input
+    write_history jsonb                -- see workers/write_history.h
 ) WITH (fillfactor = 50);  -- every sweep rewrites every row
 
 CREATE INDEX watch_of_policy ON fabric_private.watch (policy_id);

@@ -1,0 +1,2 @@
+
+ALTER TABLE fabric_private.watch ADD write_history jsonb;
