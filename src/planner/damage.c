@@ -38,6 +38,7 @@ static const struct
 typedef struct Search
 {
 	const char *location;
+	int64 sound_checkpoint;
 	PgfDamage *damage;
 } Search;
 
@@ -46,18 +47,36 @@ find_step(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
 	const Search *search = arg;
 
-	return pgf_delta_find_damage(log->snapshot, search->location, PGF_UNKNOWN,
-								 search->damage, error);
+	return pgf_delta_find_damage(log->snapshot, search->location,
+								 search->sound_checkpoint, search->damage, error);
+}
+
+static PgfDamage *
+find_damage(PgfTableLog *log, int64 sound_checkpoint)
+{
+	Search search = {pgf_table_location(log->table), sound_checkpoint,
+					 palloc(sizeof(PgfDamage))};
+
+	pgf_table_log_snapshot(log);
+	pgf_table_log_run(log, find_step, &search);
+	return search.damage;
 }
 
 PgfDamage *
 pgf_find_damage(PgfTableLog *log)
 {
-	Search search = {pgf_table_location(log->table), palloc(sizeof(PgfDamage))};
+	return find_damage(log, PGF_UNKNOWN);
+}
 
-	pgf_table_log_snapshot(log);
-	pgf_table_log_run(log, find_step, &search);
-	return search.damage;
+PgfDamage *
+pgf_find_new_damage(PgfTableLog *log)
+{
+	const PgfRecord *watch =
+		pgf_store_one("SELECT fabric_private.sound_checkpoint(log_state) AS version"
+					  " FROM fabric_private.watch WHERE table_id = $1::bigint",
+					  pgf_count_argument(pgf_table_id(log->table)));
+
+	return find_damage(log, watch ? pgf_field_count(watch, "version") : PGF_UNKNOWN);
 }
 
 /* Describes one kind of damage in a lowercase clause, with a file as an example. */

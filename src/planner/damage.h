@@ -17,6 +17,9 @@
 /* Checks the latest snapshot against storage and every commit still in the log. */
 extern PgfDamage *pgf_find_damage(PgfTableLog *log);
 
+/* The same, but trusts the checkpoint that a policy's last check found sound. */
+extern PgfDamage *pgf_find_new_damage(PgfTableLog *log);
+
 /*
  * Returns the reason for a "damaged" decision: the first kind of damage found, or else
  * a rewrite that changed the row count.  Returns NULL if there is neither.

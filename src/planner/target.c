@@ -16,6 +16,7 @@ typedef struct Reading
 {
 	PgfTarget target;
 	PgfDeltaNames zorder_by;
+	bool was_checked; /* when its job was queued */
 	PgfTableLog *log;
 } Reading;
 
@@ -50,7 +51,8 @@ read_log(void *arg)
 	Reading *reading = arg;
 
 	reading->log = pgf_table_log_open(reading->target.table);
-	reading->target.damage = pgf_find_damage(reading->log);
+	reading->target.damage =
+		(reading->was_checked ? pgf_find_new_damage : pgf_find_damage)(reading->log);
 	reading->target.layout = pgf_read_layout(reading->log, reading->zorder_by);
 	reading->target.checkpoint_version = reading->log->snapshot->checkpoint_version;
 }
@@ -93,7 +95,7 @@ check_identity(const PgfTableLog *log, const char *expected_id)
 PgfTarget
 pgf_target(const PgfTable *table, const PgfRemedyOptions *options, bool find_zordered)
 {
-	Reading reading = {.target = {table}};
+	Reading reading = {.target = {table}, .was_checked = options->table_id != NULL};
 	PgfTarget *target = &reading.target;
 
 	if (find_zordered)

@@ -112,17 +112,6 @@ read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
 	return true;
 }
 
-/* The checkpoint that describe_log() noted at the last check. */
-static int64
-known_checkpoint(const Visit *visit)
-{
-	const char *state = visit->known_state;
-
-	if (state == NULL || strncmp(state, STATE_PREFIX, strlen(STATE_PREFIX)) != 0)
-		return PGF_UNKNOWN;
-	return strtoi64(state + strlen(STATE_PREFIX), NULL, 10);
-}
-
 static bool
 read_if_changed(PgfStorage *storage, void *state, PgfReadError *error)
 {
@@ -493,9 +482,13 @@ read_logs(const PgfServer *server, Oid role, List *due)
 
 		visit->check = pgf_check_begin(visit->table, pgf_field(row, "options"),
 									   policy_thresholds(row, &visit->thresholds));
-		pgf_check_trust_checkpoint(visit->check, known_checkpoint(visit));
+		pgf_check_trust_checkpoint(visit->check,
+								   pgf_field_count(row, "sound_checkpoint"));
 		if (visit->quiet_ms > 0)
-			visit->writers = pgf_load_write_history(pgf_field_count(row, "table_id"));
+			visit->writers =
+				pgf_field_bool(row, "has_write_history")
+					? pgf_load_write_history(pgf_field_count(row, "table_id"))
+					: palloc0(sizeof(PgfWriters));
 		visit->read = &reads[count];
 		reads[count++] = (PgfTableRead){visit->table, visit};
 	}

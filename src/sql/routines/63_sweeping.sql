@@ -128,13 +128,18 @@ CREATE FUNCTION fabric_private.milliseconds(duration interval) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN extract(epoch FROM duration) * 1000;
 
+-- The checkpoint that a table's last check found sound.  describe_log() in sweep.c writes the state.
+CREATE FUNCTION fabric_private.sound_checkpoint(log_state text) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN substring(log_state FROM '^sound ([0-9]+) ')::bigint;
+
 CREATE FUNCTION fabric_private.due_checks(scope_id bigint, suspect boolean, most integer)
 RETURNS TABLE (
     table_id bigint, policy_id bigint, schema_name text, relation_name text, is_shortcut boolean,
     has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
     may_be_held boolean, small_file_bytes bigint, many_files bigint, deleted_share double precision,
     options jsonb, quiet_ms bigint, vacuum_is_blocked boolean, file_retention_ms bigint,
-    vacuum_inputs bigint[], engine text)
+    vacuum_inputs bigint[], engine text, sound_checkpoint bigint, has_write_history boolean)
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT c.table_id, c.policy_id, t.schema_name, t.relation_name, c.is_shortcut, c.failures > 0,
@@ -152,7 +157,7 @@ BEGIN ATOMIC
            p.vacuum AND w.vacuum_blocked_since IS NOT NULL, w.file_retention_ms,
            (SELECT i.inputs FROM fabric_private.vacuum_input i
             WHERE p.vacuum AND i.table_id = c.table_id),
-           p.engine
+           p.engine, fabric_private.sound_checkpoint(w.log_state), w.write_history IS NOT NULL
     FROM fabric_private.pending_check c
     JOIN fabric_private.watch w USING (table_id, policy_id)
     JOIN fabric_private.lake_table t USING (table_id)
