@@ -1,6 +1,9 @@
 /*
  * cancel_reason.c
- *	  A policy's last word on its job, since starting Spark can take minutes.
+ *	  Why a policy cancels its job.
+ *
+ * Starting Spark can take minutes, so the policy may no longer want a job that it
+ * chose.
  */
 #include "postgres.h"
 

@@ -62,7 +62,8 @@ is_worth_retrying(const PgfStep *step, const ErrorData *error)
 	return is_transient && !step->cancel_requested && !pgf_is_overdue(step);
 }
 
-/* Sets the step's verdict, once.  Throws an error after which it is to be tried again.
+/*
+ * Sets the step's verdict, once.  Throws an error after which it is to be tried again.
  */
 static void
 verify(PgfStep *step)

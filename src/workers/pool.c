@@ -23,7 +23,8 @@
 #define MOST_STEP_WORKERS 8
 #define POOL_SIZE (MOST_STEP_WORKERS + PGF_MOST_NATIVE_JOBS)
 
-/* Longer than the longest time between polls, so that a running job keeps its worker.
+/*
+ * Longer than the longest time between polls, so that a running job keeps its worker.
  */
 #define IDLE_EXIT_MS 15000
 

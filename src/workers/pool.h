@@ -25,7 +25,8 @@ typedef struct PgfTask
 	int64 key; /* fabric_private.lock_key() of the jobs, or a session_id */
 } PgfTask;
 
-/* The parts of a step that have no time limit, and that the runner therefore watches.
+/*
+ * The parts of a step that have no time limit, and that the runner therefore watches.
  */
 typedef enum PgfActivityKind
 {

@@ -24,7 +24,8 @@
 /* How long jobs wait for a session to close, which keeps their number within budget. */
 #define CLOSING_HEAD_START_MS 1000
 
-/* How soon to look again at workers that are busy, and at tasks that found none free.
+/*
+ * How soon to look again at workers that are busy, and at tasks that found none free.
  */
 #define WATCH_MS 1000
 #define REASSIGN_MS 50

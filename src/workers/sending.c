@@ -38,7 +38,8 @@ end_unsent(PgfStep *step, const char *state, PgfVerdict *verdict, const char *er
 	pgf_transaction_end(began);
 }
 
-/* If the job is a policy's and find_reason() gives one, cancels it and returns false.
+/*
+ * If the job is a policy's and find_reason() gives one, cancels it and returns false.
  */
 static bool
 policy_allows(PgfStep *step, const char *(*find_reason)(const PgfJob *) )

@@ -57,7 +57,8 @@ pgf_is_overdue(const PgfStep *step)
 
 /* In sending.c */
 
-/* Checks the table, and gets compute for the job.  A native job is run there and then.
+/*
+ * Checks the table, and gets compute for the job.  A native job is run there and then.
  */
 extern void pgf_get_ready(PgfStep *step);
 
@@ -77,11 +78,14 @@ extern void pgf_run_natively(PgfStep *step);
 
 /* In ending.c */
 
-/* Records that the command has ended as step->run says, and ends or requeues the job.
+/*
+ * Records that the command has ended as step->run says, and ends or requeues the job.
  */
 extern void pgf_conclude(PgfStep *step);
 
-/* The same, for a job whose row has that record because its verification was cut short.
+/*
+ * The same, for a job whose row has that record because its verification was cut
+ * short.
  */
 extern void pgf_conclude_again(PgfStep *step);
 

@@ -1,10 +1,10 @@
 /*
  * sweep.c
- *	  Checking a batch of one server's tables.
+ *	  Checking some of one server's tables for their policies, and proposing work.
  *
- * All logs are listed at once, and read if they have changed.  What takes the backend's
- * own thread follows, a table at a time, and only for those that changed.  Meanwhile
- * the SQL endpoint works on the next few.
+ * First, threads list all the tables' logs and read those that have changed.  Then the
+ * backend's own thread judges the changed tables, one at a time, while the SQL endpoint
+ * works on the health of the next few.  One query stores all the results.
  */
 #include "postgres.h"
 
@@ -30,7 +30,7 @@
 #include "workers/write_history.h"
 #include "workers/writer_wait.h"
 
-/* This many tables in a row that cannot be reached point to the server. */
+/* If this many tables in a row cannot be reached, the server is taken to be failing. */
 #define MAX_FAILURES_IN_A_ROW 3
 
 /* After this long the other servers get a turn, and what is left stays due. */
@@ -66,14 +66,14 @@ typedef struct Visit
 	PgfHealthPrefetch *prefetch;
 	bool is_damaged;
 
-	/* Its object for fabric_private.record_checks(), and three members still to add. */
+	/* The table's JSON for fabric_private.record_checks(), and members to add to it. */
 	PgfJsonWriter findings;
 	PgfJsonWriter kinds;
 	PgfJsonWriter proposals;
 	PgfJsonWriter refusals;
 } Visit;
 
-/* The time tells a table from one that replaced it at the same version. */
+/* Sets log_state.  It includes a time, since a new table may reach the same version. */
 static bool
 describe_log(PgfDeltaLog *log, Visit *visit, PgfReadError *error)
 {
@@ -101,7 +101,7 @@ read_snapshot(PgfDeltaSnapshot *snapshot, Visit *visit, PgfReadError *error)
 	if (!pgf_check_read(visit->check, snapshot, error))
 		return false;
 
-	/* Whatever does need these reads them again, and reports the error. */
+	/* Errors are ignored here.  Code that needs these reads them again, and reports. */
 	if (!pgf_delta_file_retention(&snapshot->metadata, &visit->file_retention_ms,
 								  &ignored))
 		visit->file_retention_ms = PGF_UNKNOWN;
@@ -130,7 +130,7 @@ read_if_changed(PgfStorage *storage, void *state, PgfReadError *error)
 	return succeeded;
 }
 
-/* NULL if the policy sets none, and the server's health_source is the judge. */
+/* NULL if the policy sets none, in which case the server's health_source decides. */
 static const PgfThresholds *
 policy_thresholds(const PgfRecord *due, PgfThresholds *thresholds)
 {
@@ -153,7 +153,7 @@ policy_thresholds(const PgfRecord *due, PgfThresholds *thresholds)
 }
 
 static void
-consider(Visit *visit, const char *kind)
+note_kind_judged(Visit *visit, const char *kind)
 {
 	pgf_write_element(&visit->kinds, pgf_json_literal(kind));
 }
@@ -290,7 +290,7 @@ judge_layout(Visit *visit)
 	write_health(json, &decision.health);
 	visit->is_damaged = decision.kind == PGF_DECISION_DAMAGED;
 
-	/* The endpoint's versions are not the log's. */
+	/* Store a version only from the log, since the SQL endpoint counts differently. */
 	if (visit->read->error == NULL)
 	{
 		/* A repair need not change the log, so a damaged table is read every time. */
@@ -300,7 +300,7 @@ judge_layout(Visit *visit)
 		write_time(json, "written_at", visit->written_ms);
 	}
 
-	consider(visit, "layout");
+	note_kind_judged(visit, "layout");
 	if (decision.kind == PGF_DECISION_ACT && pgf_field_bool(visit->due, "optimize") &&
 		has_engine(visit, &decision.request))
 		propose(visit, "layout", &decision.request,
@@ -333,14 +333,14 @@ judge_vacuum(void *argument)
 				(Effect){-1, -1, 0, proposal.bytes});
 }
 
-/* Replaces whatever was found: the table has no figures, and no work. */
+/* Records only this decision for the table, with no figures and no proposals. */
 static void
-set_aside(Visit *visit, const char *decision, const char *reason)
+discard_findings(Visit *visit, const char *decision, const char *reason)
 {
 	visit->findings = visit->proposals = visit->kinds = (PgfJsonWriter){0};
-	consider(visit, "layout");
-	consider(visit, "statistics");
-	consider(visit, "vacuum");
+	note_kind_judged(visit, "layout");
+	note_kind_judged(visit, "statistics");
+	note_kind_judged(visit, "vacuum");
 	pgf_write_text(&visit->findings, "decision", decision);
 	pgf_write_text(&visit->findings, "reason", reason);
 }
@@ -353,22 +353,22 @@ look_for_damage(Visit *visit)
 		visit->table, pgf_find_damage(pgf_table_log_open(visit->table)));
 
 	if (reason != NULL)
-		set_aside(visit, "damaged", reason);
+		discard_findings(visit, "damaged", reason);
 }
 
-/* That the rules or the engine refuse such work is no reason to leave files small. */
+/* A refusal of one kind of work is only noted, so that the other kinds go ahead. */
 static void
 judge_or_note_refusal(Visit *visit, const char *kind, void (*judge)(void *))
 {
 	ErrorData *error = pgf_worker_try(judge, visit);
 	bool may_pass = error != NULL && pgf_error_is_transient(error);
 
-	/* A vacuum's check reads other servers too.  It stays due until it is made. */
+	/* A vacuum's check reads other servers, whose outage is no error of this table. */
 	if (error != NULL &&
 		(!pgf_error_is_ours(error) || (may_pass && judge != judge_vacuum)))
 		ReThrowError(error);
 	if (!may_pass)
-		consider(visit, kind);
+		note_kind_judged(visit, kind);
 	pgf_write_text(&visit->refusals, kind, error ? pgf_error_text(error) : NULL);
 	if (error != NULL && error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
 		!visit->is_damaged)
@@ -414,23 +414,23 @@ skip_shortcut(void *argument)
 	Visit *visit = argument;
 	const char *reason = pgf_shortcut_reason(visit->table);
 
-	set_aside(visit, "skipped",
-			  psprintf("never maintained: %s",
-					   reason ? reason : "it was a shortcut when listed"));
+	discard_findings(visit, "skipped",
+					 psprintf("never maintained: %s",
+							  reason ? reason : "it was a shortcut when listed"));
 }
 
 /* Returns the table's error, if it has one. */
 static ErrorData *
-conclude(Visit *visit)
+check_table(Visit *visit)
 {
 	ErrorData *error = NULL;
 
 	if (visit->read != NULL && visit->read->is_missing)
-		set_aside(visit, "missing", visit->read->error->message);
+		discard_findings(visit, "missing", visit->read->error->message);
 	else
 		error = pgf_worker_try(visit->read ? judge_table : skip_shortcut, visit);
 	if (error != NULL)
-		set_aside(visit, "error", pgf_error_text(error));
+		discard_findings(visit, "error", pgf_error_text(error));
 	return error;
 }
 
@@ -448,7 +448,7 @@ check_json(Visit *visit)
 	return pgf_written_object(json);
 }
 
-/* A table that has failed before is suspected before its server is. */
+/* An error counts against the server only if the table has not failed before. */
 static bool
 may_be_servers_fault(const Visit *visit, const ErrorData *error)
 {
@@ -531,7 +531,7 @@ pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try)
 		visit->prefetch = prefetch;
 		MemoryContextReset(table_context);
 		MemoryContextSwitchTo(table_context);
-		error = conclude(visit);
+		error = check_table(visit);
 		check = check_json(visit);
 		MemoryContextSwitchTo(caller);
 

@@ -1,6 +1,6 @@
 /*
  * sweep.h
- *	  Checking a batch of one server's tables.
+ *	  Checking some of one server's tables for their policies, and proposing work.
  */
 #ifndef PGF_SWEEP_H
 #define PGF_SWEEP_H
@@ -8,10 +8,10 @@
 #include "fabric/server/server.h"
 
 /*
- * Checks the tables of these records of fabric_private.due_checks(), and stores what it
- * finds and proposes.  For the sweeper, outside any transaction.  A table's error is
- * stored too.  One that seems to be the whole server's is thrown, and on a first try,
- * which has short time-outs, it is not held against the table.
+ * Checks the tables in "due", which are records of fabric_private.due_checks(), and
+ * stores their health, their proposals and their errors.  An error that seems to be the
+ * whole server's is thrown.  A first try has short time-outs, so such an error is then
+ * not stored for the table.  For the sweeper, outside any transaction.
  */
 extern void pgf_sweep(const PgfServer *server, Oid role, List *due, bool is_first_try);
 

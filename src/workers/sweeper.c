@@ -32,7 +32,7 @@ static void
 sweep_scope(void *scope)
 {
 	const char *scope_id = pgf_field(scope, "scope_id");
-	bool is_first_try = !pgf_field_bool(scope, "suspect");
+	bool is_first_try = !pgf_field_bool(scope, "is_retry");
 	Oid role;
 	PgfServer *server;
 	List *due;
@@ -58,7 +58,7 @@ sweep_scope(void *scope)
 
 	due = pgf_store(
 		"SELECT * FROM fabric_private.due_checks($1::bigint, $2::boolean, $3::integer)",
-		scope_id, pgf_field(scope, "suspect"), TABLES_A_TURN);
+		scope_id, pgf_field(scope, "is_retry"), TABLES_A_TURN);
 	if (due != NIL)
 		pgf_sweep(server, role, due, is_first_try);
 }
@@ -68,7 +68,7 @@ sweep_and_record(PgfRecord *scope)
 {
 	ErrorData *error = pgf_worker_try(sweep_scope, scope);
 	bool is_final =
-		error != NULL && (pgf_field_bool(scope, "suspect") ||
+		error != NULL && (pgf_field_bool(scope, "is_retry") ||
 						  (pgf_error_is_ours(error) && !pgf_error_is_transient(error)));
 	bool began = pgf_transaction_begin();
 
@@ -109,7 +109,7 @@ pgf_sweeper_turn(void)
 		" FROM fabric_private.pending_sweep WHERE scope_id IN ("
 		" SELECT scope_id FROM fabric_private.sweep_scope"
 		" JOIN fabric_private.lakehouse USING (lakehouse_id) FOR SHARE SKIP LOCKED)"
-		" ORDER BY due_at, suspect, swept_at NULLS FIRST LIMIT 1");
+		" ORDER BY due_at, is_retry, swept_at NULLS FIRST LIMIT 1");
 	int64 wait_ms = next ? pgf_field_count(next, "wait_ms") : -1;
 
 	if (wait_ms == 0)

@@ -4,7 +4,7 @@
  *
  * The runner gives a job to one worker at a time, but the workers of a runner that has
  * died may take a moment to follow it.  So a task is done under a lock, and its rows
- *are read only once that is held.
+ * are read only once that is held.
  */
 #include "postgres.h"
 
@@ -20,7 +20,8 @@
 #define NO_SLOT_DETAIL                                                                 \
 	"waiting for a job worker: all are busy, and no other may be started"
 
-/* A task that could not be done is due still, and must not be repeated at full speed.
+/*
+ * A task that could not be done is due still, and must not be repeated at full speed.
  */
 #define REPEAT_DELAY_MS 50
 

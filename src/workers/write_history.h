@@ -3,7 +3,8 @@
  *	  Keeping what a watched table's commits have shown of its writers.
  *
  * Load the history, bring it up to date with writer_wait.h, and save it.  The next
- *check then reads only new commits.  Both functions can throw, and need no transaction.
+ * check then reads only new commits.  Both functions can throw, and need no
+ * transaction.
  */
 #ifndef PGF_WRITE_HISTORY_H
 #define PGF_WRITE_HISTORY_H

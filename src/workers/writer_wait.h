@@ -2,7 +2,7 @@
  * writer_wait.h
  *	  Whether a policy's rewrite has to wait for the table's writers, and why.
  *
- * The sweeper asks when it proposes a rewrite, and the runner again before it sends
+ * The sweeper asks when it proposes a rewrite, and a job worker again before it sends
  * one.  Results are palloc'd.  Everything can throw, and needs no transaction.
  */
 #ifndef PGF_WRITER_WAIT_H

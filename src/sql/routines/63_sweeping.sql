@@ -18,8 +18,9 @@ SELECT w.table_id, ARRAY[
 FROM fabric_private.watch w;
 
 /*
- * When each table is to be checked, and with what.  A job's end makes that at once, and so
- * does a change to the holds or servers that may have blocked its vacuum.
+ * When each table is next to be checked, and whether its vacuum is to be judged then.  It is due
+ * at once after one of its jobs ends, or after a change to the holds or servers that may have
+ * blocked its vacuum.
  */
 CREATE VIEW fabric_private.pending_check AS
 SELECT p.scope_id, w.table_id, w.policy_id, w.is_shortcut, w.failures,
@@ -58,8 +59,8 @@ CROSS JOIN LATERAL (
                 THEN (SELECT i.inputs FROM fabric_private.vacuum_input i
                       WHERE i.table_id = w.table_id) END) blocked (inputs);
 
--- The sources whose server has had its options changed since their tables were checked.
-CREATE VIEW fabric_private.altered_source AS
+-- The sweep scopes whose server has had its options changed since their tables were checked.
+CREATE VIEW fabric_private.altered_scope AS
 SELECT s.scope_id, o.server_options
 FROM fabric_private.sweep_scope s
 JOIN pg_foreign_server f ON f.srvname = s.server_name
@@ -76,12 +77,12 @@ LANGUAGE sql
 BEGIN ATOMIC
     SELECT FROM fabric_private.lakehouse
     JOIN fabric_private.sweep_scope s USING (lakehouse_id)
-    JOIN fabric_private.altered_source USING (scope_id)
+    JOIN fabric_private.altered_scope USING (scope_id)
     WHERE s.scope_id = note_server_options.scope_id FOR NO KEY UPDATE OF lakehouse;
 
     WITH noted AS (
         UPDATE fabric_private.sweep_scope s SET server_options = a.server_options
-        FROM fabric_private.altered_source a
+        FROM fabric_private.altered_scope a
         WHERE a.scope_id = s.scope_id AND s.scope_id = note_server_options.scope_id
         RETURNING s.scope_id
     ), affected AS (
@@ -96,14 +97,14 @@ BEGIN ATOMIC
 END;
 
 /*
- * What the sweeper has to do, a batch a row.  Whatever has failed before comes apart, as
- * "suspect", so that it can be given more time without delaying the rest.
+ * What the sweeper has to do: a row for each scope, and another ("is_retry") for its tables that
+ * failed last time.  Those get longer time-outs, which must not delay the other tables.
  */
 CREATE VIEW fabric_private.pending_sweep AS
 WITH listing AS (
     SELECT scope_id,
            CASE WHEN s.failures > 0 OR s.listed_at <= s.listing_asked_at
-                     OR scope_id IN (SELECT scope_id FROM fabric_private.altered_source)
+                     OR scope_id IN (SELECT scope_id FROM fabric_private.altered_scope)
                 THEN '-infinity'
                 ELSE s.listed_at + min(p.check_every) END AS due_at
     FROM fabric_private.sweep_scope s
@@ -115,14 +116,14 @@ WITH listing AS (
     SELECT scope_id, failures > 0, due_at FROM fabric_private.pending_check
 )
 SELECT s.scope_id, s.server_name, s.role_name, s.workspace_id, s.lakehouse_id, s.swept_at,
-       w.has_failed OR s.failures > 0 AS suspect,
+       w.has_failed OR s.failures > 0 AS is_retry,
        l.due_at <= clock_timestamp() AS list_first,
        greatest(min(w.due_at), s.retry_at, now()) AS due_at
 FROM work w
 JOIN fabric_private.sweep_scope s USING (scope_id)
 JOIN listing l USING (scope_id)
 WHERE NOT (TABLE fabric_private.is_restored_copy)
-GROUP BY s.scope_id, suspect, l.due_at;
+GROUP BY s.scope_id, is_retry, l.due_at;
 
 CREATE FUNCTION fabric_private.milliseconds(duration interval) RETURNS bigint
     LANGUAGE sql IMMUTABLE
@@ -133,7 +134,8 @@ CREATE FUNCTION fabric_private.sound_checkpoint(log_state text) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN substring(log_state FROM '^sound ([0-9]+) ')::bigint;
 
-CREATE FUNCTION fabric_private.due_checks(scope_id bigint, suspect boolean, most integer)
+-- A scope's tables that are due, longest overdue first, with what their policies say.
+CREATE FUNCTION fabric_private.due_checks(scope_id bigint, is_retry boolean, most integer)
 RETURNS TABLE (
     table_id bigint, policy_id bigint, schema_name text, relation_name text, is_shortcut boolean,
     has_failed boolean, log_state text, optimize boolean, vacuum boolean, statistics boolean,
@@ -163,12 +165,12 @@ BEGIN ATOMIC
     JOIN fabric_private.lake_table t USING (table_id)
     JOIN fabric_private.policy p USING (policy_id)
     WHERE c.scope_id = due_checks.scope_id AND c.due_at <= clock_timestamp()
-      AND (suspect OR c.failures = 0)
+      AND (is_retry OR c.failures = 0)
     ORDER BY c.due_at, c.table_id
     LIMIT most;
 END;
 
--- A failure with no error was only a first try, which is repeated with more patience.
+-- A failure with a null error was a first try.  It is repeated at once, with longer time-outs.
 CREATE FUNCTION fabric_private.record_sweep(scope_id bigint, has_failed boolean, error text)
 RETURNS void
 LANGUAGE sql
@@ -186,7 +188,8 @@ CREATE FUNCTION fabric_private.bigint_or_null(number numeric) RETURNS bigint
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN number <= 9223372036854775807 THEN number END;
 
--- Leaves out the servers that are failing, whose figures may no longer be true.
+-- Stores today's totals of each server.  Leaves out those that are failing,
+-- whose figures may no longer be true.
 CREATE FUNCTION fabric_private.record_totals(checks json) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
@@ -208,9 +211,10 @@ BEGIN ATOMIC
 END;
 
 /*
- * Takes in a JSON array of checks.  Each has the columns of watch that it found, with no
- * decision if the log is as it was, and "proposals" or "refusals" for the "kinds" of work that it
- * considered.  One made under a policy that has since been replaced is dropped.
+ * Stores a sweep's results, given as a JSON array with an object for each table.  An object has
+ * columns of "watch", among which "decision" is missing if the log has not changed.  "kinds"
+ * lists the kinds of work that were judged, and "proposals" and "refusals" replace the stored ones
+ * of those kinds.  A result is dropped if the table's policy has been replaced meanwhile.
  */
 CREATE FUNCTION fabric_private.record_checks(lakehouse_id uuid, started_at timestamptz, checks json)
 RETURNS void
@@ -273,7 +277,7 @@ BEGIN ATOMIC
                now(), p.writer_wait, p.recheck_at, CASE WHEN p.writer_wait IS NOT NULL THEN now() END,
                p.billing, p.queue_scope, p.asked_engine, p.fallback_reason, p.can_batch
         FROM checked c, json_populate_recordset(NULL::fabric_private.proposal, c.proposals) p
-        -- It keeps its age.
+        -- A proposal that is renewed keeps proposed_at, and so its rank.
         ON CONFLICT (table_id, kind) DO UPDATE
         SET action = excluded.action, options = excluded.options, reason = excluded.reason,
             engine = excluded.engine, time_limit_ms = excluded.time_limit_ms,
@@ -297,11 +301,11 @@ BEGIN ATOMIC
     SELECT fabric_private.record_totals(checks);
 END;
 
--- Returns whether there may be more to delete.
+-- Deletes history that is older than the horizon.  Returns whether there may be more to delete.
 CREATE FUNCTION fabric_private.prune(horizon timestamptz) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    -- The last job of each sort that succeeded is where later checks start from.
+    -- Keep each table's last successful job of each action, which later checks start from.
     DELETE FROM fabric_private.job j
     WHERE j.finished_at < horizon
       AND (j.state <> 'succeeded' OR EXISTS (

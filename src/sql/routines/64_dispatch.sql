@@ -30,7 +30,7 @@ CREATE FUNCTION fabric_private.cu_hours(duration interval, session_cu double pre
     RETURNS double precision LANGUAGE sql IMMUTABLE
     RETURN date_part('epoch', duration) * session_cu / 3600;
 
--- What any command takes, even one that finds nothing to do.
+-- The least time that a Spark command takes, even one that finds nothing to do.
 CREATE FUNCTION fabric_private.command_time() RETURNS interval
     LANGUAGE sql IMMUTABLE RETURN interval '10 seconds';
 
@@ -49,7 +49,8 @@ CREATE FUNCTION fabric_private.commit_within_ms(starts_spark boolean, estimate i
     RETURN fabric_private.milliseconds(
         3 * estimate + CASE WHEN starts_spark THEN interval '5 minutes' ELSE '0' END);
 
--- A serial queue that cannot reach Fabric holds no session, and must not keep others from one.
+-- The serial queues that have live jobs.  One that cannot reach Fabric is not counted as having a
+-- session, so that it does not use up max_sessions.
 CREATE VIEW fabric_private.busy_queue AS
 SELECT l.capacity_id, j.serial_queue, j.billing <> 'none' AS uses_spark,
        bool_or(j.retry_count = 0 OR j.submitted_at IS NOT NULL AND greatest(j.submitted_at, j.seen_at)
@@ -67,6 +68,7 @@ CREATE FUNCTION fabric_private.free_native_slots() RETURNS bigint
     RETURN coalesce(current_setting('fabric.max_native_jobs', true)::integer, 1)
            - (SELECT count(*) FROM fabric_private.busy_queue WHERE is_taken AND NOT uses_spark);
 
+-- Each capacity's budget, with how much of it is used or promised to live jobs.
 CREATE VIEW fabric_private.capacity_state AS
 SELECT c.*, d.deferred_until,
        coalesce(u.cu_hours, 0) AS used_cu_hours,
@@ -86,6 +88,8 @@ LEFT JOIN (SELECT capacity_id, sum(promised_cu_hours) AS promised_cu_hours,
     ON b.capacity_id = c.capacity_id;
 
 /*
+ * Each proposal's score, which is its benefit per CU hour, and any reason why it must wait.
+ *
  * Benefit is counted in files that a reader need not open.  As much is gained by purging
  * 10,000 deleted rows, or by freeing 100 MB.  Work whose effect is unknown, or is of another
  * sort, counts as ten.  The score doubles every twelve hours of waiting, so nothing starves.
@@ -102,7 +106,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
             WHEN r.table_id IN (SELECT table_id FROM fabric_private.job WHERE finished_at IS NULL)
                 THEN 'another job of the table is under way'
             WHEN t.ended_at >= w.checked_at
-                 OR s.scope_id IN (SELECT scope_id FROM fabric_private.altered_source)
+                 OR s.scope_id IN (SELECT scope_id FROM fabric_private.altered_scope)
                 THEN 'the table is being checked again'
             WHEN b.until > now() THEN format('backed off until %s, as %s', b.until, b.cause)
             WHEN t.ran_at + p.cooldown > now()
@@ -122,7 +126,7 @@ SELECT r.*, w.table_name, w.file_count, s.server_name, s.role_name, l.capacity_i
            AND e.cu_hours <= fabric_private.cu_hours('1 minute', c.session_cu)
            AND coalesce(t.failures, 0) = 0
            -- In a batch it takes longer, which a short gap between writes does not allow.
-           AND coalesce(r.recheck_at > now() + interval '10 minutes', true) AS can_share
+           AND coalesce(r.recheck_at > now() + interval '10 minutes', true) AS joins_batch
 FROM fabric_private.proposal r
 JOIN fabric_private.watch w USING (table_id)
 JOIN fabric_private.policy p USING (policy_id)
@@ -141,7 +145,7 @@ CROSS JOIN LATERAL (
 CROSS JOIN LATERAL (
     SELECT CASE r.billing WHEN 'none' THEN 0 ELSE effort.cu_hours END) e (cu_hours);
 
--- The budget goes to work in order of rank, so cheap jobs never overtake a dear one.
+-- The budget goes to work in order of rank, so cheap jobs never overtake a costly one.
 CREATE VIEW fabric_private.ranked_proposal AS
 WITH capacity AS MATERIALIZED (TABLE fabric_private.capacity_state)
 SELECT r.*, c.max_sessions - c.sessions AS free_sessions, c.parallel_jobs,
@@ -172,7 +176,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     chosen record;
 BEGIN
-    -- This runs at every poll, and mostly nothing can start, so ranking would be wasted.
+    -- This runs after every step of every job.  Mostly nothing can start, so skip the ranking.
     IF NOT EXISTS (
         SELECT
         FROM (SELECT DISTINCT policy_id, queue_scope, billing
@@ -200,7 +204,7 @@ BEGIN
             SELECT serial_queue, rank, parallel_jobs,
                    CASE billing WHEN 'none' THEN fabric_private.free_native_slots()
                                 ELSE free_sessions END AS free_places,
-                   CASE WHEN can_share THEN gen_random_uuid() END AS batch,
+                   CASE WHEN joins_batch THEN gen_random_uuid() END AS batch,
                    row_number() OVER (
                        PARTITION BY CASE WHEN billing <> 'none' THEN capacity_id END
                        ORDER BY billing <> 'none' AND (server_name, role_name) NOT IN (
@@ -211,7 +215,7 @@ BEGIN
         SELECT member.*, b.batch
         FROM best_of_queue b,
              LATERAL (SELECT * FROM startable s
-                      WHERE s.serial_queue = b.serial_queue AND (s.rank = b.rank OR s.can_share AND b.batch IS NOT NULL)
+                      WHERE s.serial_queue = b.serial_queue AND (s.rank = b.rank OR s.joins_batch AND b.batch IS NOT NULL)
                       ORDER BY s.rank LIMIT b.parallel_jobs) member
         WHERE b.place <= b.free_places
         ORDER BY member.rank
