@@ -342,6 +342,25 @@ TEST(dropped_or_replaced_table_gets_no_checkpoint)
 	CHECK(access(PGF_LOG_FOLDER, F_OK) != 0);
 }
 
+TEST(commit_that_spark_may_replace_gets_no_checkpoint)
+{
+	const char *temporary = PGF_LOG_FOLDER "/.00000000000000000001.json.uuid.tmp";
+
+	write_commit(0, PLAIN_TABLE);
+	write_commit(1, METADATA_WITH(""));
+	write_file(temporary, METADATA_WITH("") APPEND);
+	open_table();
+	CHECK_FAILS(checkpoint(), PGF_READ_CONFLICT, "committing version 1");
+
+	/* The snapshot has our commit's size, and so sees only the start of Spark's. */
+	CHECK(rename(temporary, log_path(1, "json")) == 0);
+	CHECK_FAILS(checkpoint(), PGF_READ_CONFLICT, "committing version 1");
+	CHECK_INT(count_log_files(), 2);
+
+	keep_only_a_checkpoint();
+	CHECK(find_file("theirs", false));
+}
+
 TEST(protected_table_gets_only_its_latest_version_checkpointed)
 {
 	write_commit(0, PROTOCOL_WITH("'checkpointProtection'") METADATA_WITH(""));

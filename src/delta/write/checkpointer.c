@@ -11,6 +11,7 @@
 #include "base/limits.h"
 #include "delta/snapshot/retention.h"
 #include "delta/write/checkpoint_file.h"
+#include "delta/write/final_commits.h"
 #include "delta/write/reopen.h"
 #include "delta/write/writer_features.h"
 
@@ -191,6 +192,7 @@ pgf_write_checkpoint(PgfDeltaSnapshot *snapshot, int64_t now_ms,
 
 	ok = pgf_checkpoint_file_write(&file, snapshot, now_ms - retention_ms, error) &&
 		 check_still_wanted(snapshot, error) &&
+		 pgf_check_commits_final(snapshot, now_ms, error) &&
 		 publish(&file, snapshot, &is_ours, error);
 	if (ok && is_ours)
 		*result = (PgfCheckpointResult){true, file.rows, file.adds, file.size};
