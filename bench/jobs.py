@@ -1,18 +1,22 @@
-"""How soon after its COMMIT a running worker claims a job."""
+"""How soon after its COMMIT a job is claimed, and how soon a small native one is seen to end."""
 
 import statistics
+import time
 from datetime import timedelta
 
 from emulator.samples import add_samples
 from support.cluster import scalar
+from support.folder_servers import create_folder_server, hand_over
+from support.folders import public_folder
 from support.jobs import job_in_state, sessions_closed
 from support.sandbox import sandbox
+from support.written_tables import overwritten
 
 RUNS = 50
 TARGET_MS = 100
 
 
-def main() -> bool:
+def claim_delays() -> list[float]:
     delays: list[float] = []
     with sandbox(samples=False) as box, box.connect() as db:
         add_samples(box.lakehouse, "DimStore")
@@ -28,10 +32,32 @@ def main() -> bool:
             db.execute("SELECT fabric.cancel(%s)", [job_id])
             sessions_closed(box.fabric)
 
-    # The first may have found the worker still starting.
-    del delays[0]
-    print(
-        f"COMMIT to claim, {RUNS} jobs: median {statistics.median(delays):.1f} ms, "
-        f"worst {max(delays):.1f} ms (target: {TARGET_MS} ms)"
-    )
+    return delays
+
+
+def native_times() -> list[float]:
+    """From the call of set_retention on a folder until wait returns."""
+    times: list[float] = []
+    root = public_folder("lake")
+    overwritten(root / "t")
+    with sandbox(samples=False) as box, box.connect() as db:
+        create_folder_server(db, root)
+        hand_over(db, root)
+        for hours in range(200, 200 + RUNS + 1):
+            start = time.perf_counter()
+            query = "SELECT job_id FROM fabric.set_retention('lake.dbo.t', %s)"
+            db.execute("CALL fabric.wait(%s)", [scalar(db, query, f"{hours} hours")])
+            times.append((time.perf_counter() - start) * 1000)
+    return times
+
+
+def summary(times: list[float]) -> str:
+    return f"{len(times)} jobs: median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms"
+
+
+def main() -> bool:
+    # The first of each may have found the workers still starting.
+    delays = claim_delays()[1:]
+    print(f"COMMIT to claim, {summary(delays)} (target: {TARGET_MS} ms)")
+    print(f"A native job, from the call to the end of wait, {summary(native_times()[1:])}")
     return max(delays) >= TARGET_MS

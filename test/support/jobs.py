@@ -1,9 +1,11 @@
 """Following jobs from a test."""
 
+import os
+import signal
 from typing import Any
 
 from emulator.fabric import Fabric
-from support.cluster import Connection, rows
+from support.cluster import Cluster, Connection, rows, scalar
 from support.waiting import wait_for
 
 Job = dict[str, Any]
@@ -36,3 +38,12 @@ def worker_pids(connection: Connection, kind: str) -> list[int]:
     query = """SELECT pid FROM pg_stat_activity
                WHERE backend_type = 'pg_fabric ' || %s AND datname = current_database()"""
     return [row["pid"] for row in rows(connection, query, kind)]
+
+
+def kill_worker(cluster: Cluster, connection: Connection, kind: str) -> None:
+    """SIGKILL the worker of that kind that was last at work, and wait for the server's restart."""
+    query = """SELECT (array_agg(pid ORDER BY state = 'active' DESC, state_change DESC))[1]
+               FROM pg_stat_activity WHERE backend_type = 'pg_fabric ' || %s"""
+    starts = cluster.log().count("ready to accept connections")
+    os.kill(wait_for(lambda: scalar(connection, query, kind), f"a {kind}"), signal.SIGKILL)
+    wait_for(lambda: cluster.log().count("ready to accept connections") > starts, "a restart")

@@ -7,7 +7,6 @@ import itertools
 import os
 import random
 import re
-import signal
 from collections import Counter
 from contextlib import suppress
 
@@ -18,7 +17,7 @@ from support.cluster import rows, scalar
 from support.delta_logs import add, remove
 from support.engines import ENGINES, import_notebooks
 from support.fleet import fleet, make_table
-from support.jobs import sessions_closed, worker_pids
+from support.jobs import kill_worker, sessions_closed, worker_pids
 from support.servers import create_server
 from support.waiting import wait_for
 from support.written_tables import overwritten
@@ -198,21 +197,13 @@ class Run:
             self.db.execute("SELECT fabric.cancel(%s)", [job_id])
             self.cancelled.add(job_id)
 
-    def latest_at_work(self, kind):
-        """Not one that is about to exit for being idle."""
-        query = """SELECT (array_agg(pid ORDER BY state = 'active' DESC, state_change DESC))[1]
-                   FROM pg_stat_activity WHERE backend_type = 'pg_fabric ' || %s"""
-        return scalar(self.db, query, kind)
-
     def crash(self, death):
         victim, _, how = death.rpartition(" ")
         if how == "terminated":
             for pid in wait_for(lambda: worker_pids(self.db, victim)):
                 self.db.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
         elif how == "killed" and victim != "postmaster":
-            starts = self.cluster.log().count("ready to accept connections")
-            os.kill(wait_for(lambda: self.latest_at_work(victim)), signal.SIGKILL)
-            wait_for(lambda: self.cluster.log().count("ready to accept connections") > starts)
+            kill_worker(self.cluster, self.db, victim)
         elif death == "immediate shutdown":
             self.cluster.restart(mode="immediate")
         else:
