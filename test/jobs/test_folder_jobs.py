@@ -1,6 +1,9 @@
-"""Which table a folder server's job acts on."""
+"""Which table a folder server's job acts on, and what it leaves there."""
+
+import stat
 
 from support.cluster import scalar
+from support.errors import failure
 from support.folder_servers import create_folder_server, hand_over
 from support.jobs import job_in_state
 from support.written_tables import overwritten
@@ -47,3 +50,28 @@ def test_a_job_does_not_follow_a_link_that_replaces_its_table(db, lake):
 
     assert "symbolic link" in job_in_state(db, job_id, *ENDED)["error"]
     assert len(commits(table)) == 3
+
+
+def test_a_commit_in_a_shared_folder_is_open_to_its_group(db, lake):
+    table = overwritten(lake / "orders")
+    hand_over(db, lake)
+    (table.folder / "_delta_log").chmod(0o770)
+
+    assert job_in_state(db, set_retention(db), *ENDED)["state"] == "succeeded"
+    assert len(commits(table)) == 4
+    assert stat.S_IMODE(commits(table)[-1].stat().st_mode) == 0o660
+
+
+def test_a_folder_that_may_not_be_written_fails_the_job(db, lake):
+    table = overwritten(lake / "orders")
+    (table.folder / "_delta_log").chmod(0o555)
+
+    error = job_in_state(db, set_retention(db), *ENDED)["error"]
+    assert "Permission denied" in error
+    assert "fabric.doctor()" in error
+
+
+def test_what_needs_spark_is_refused(db, lake):
+    overwritten(lake / "orders")
+    for call in ("optimize('orders')", "vacuum_dry_run('orders', engine => 'spark')"):
+        assert "folder" in failure(db, f"SELECT fabric.{call}")
