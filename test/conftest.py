@@ -17,6 +17,7 @@ from support.folders import public_folder
 from support.openapi import OpenApi
 from support.servers import add_sales_lakehouse, create_mapping, create_server
 from support.stand_in import NoSpark
+from support.vacuum_calls import use_livy
 
 _database_numbers = itertools.count(1)
 
@@ -140,6 +141,12 @@ def lake(db):
     hand_over(db, root)
     create_folder_server(db, root)
     return root
+
+
+@pytest.fixture
+def livy(sales):
+    """Spark does that server's vacuums too."""
+    use_livy(sales)
 
 
 @pytest.fixture

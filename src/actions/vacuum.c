@@ -30,20 +30,6 @@
 /* How far Spark's clock may be behind ours. */
 #define CLOCK_SKEW_MS (5 * INT64CONST(60000))
 
-static char *
-write_options(const PgfVacuumOptions *options)
-{
-	PgfJsonWriter json = {0};
-
-	pgf_write_count(&json, "retain_hours",
-					options->has_retain ? options->retain_hours : -1);
-	pgf_write_text(&json, "mode", options->lite ? "lite" : NULL);
-	pgf_write_text(&json, "inventory", options->inventory);
-	pgf_write_text(&json, "path_like", options->path_like);
-	pgf_write_json(&json, "force", options->force ? "true" : NULL);
-	return pgf_written_object(&json);
-}
-
 static void
 check_retention(const PgfVacuum *vacuum, Oid role)
 {
@@ -72,7 +58,9 @@ static PgfVacuum *
 checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 			   const PgfEngine *engine, const PgfJob *job)
 {
-	PgfTableLog *log = pgf_table_log_open(table);
+	PgfTableLog *log = job != NULL && engine->run != NULL
+						   ? pgf_table_log_open_writable(table)
+						   : pgf_table_log_open(table);
 	PgfVacuum *vacuum;
 
 	pgf_refuse_maintenance(table, pgf_ineligible_reason(log));
@@ -80,6 +68,11 @@ checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 	vacuum->engine = engine;
 	if (options->has_retain)
 		require_guarantee(vacuum, engine->vacuum.obeys_retain, "with retain");
+	if (options->relation != NULL && !pgf_vacuum_is_exact(vacuum))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("engine \"%s\" cannot read a PostgreSQL inventory", engine->name),
+			errhint("Use the native engine, or give lakehouse_inventory."));
 	check_retention(vacuum, role);
 
 	pgf_vacuum_prove(vacuum, job);
@@ -90,12 +83,17 @@ checked_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options,
 	return vacuum;
 }
 
+/* Both give a clause to append to a reason or a detail, which is empty for NULL. */
 static const char *
-format_amount(int64 files, int64 bytes)
+clause(const char *text)
 {
-	return files > 0 && bytes >= 0 ? psprintf("%s (%s)", pgf_counted(files, "file"),
-											  pgf_format_bytes(bytes))
-								   : pgf_counted(files, "file");
+	return text ? psprintf("; %s", text) : "";
+}
+
+static const char *
+remark(const char *introduction, const char *cause)
+{
+	return cause ? psprintf("; %s, since %s", introduction, cause) : "";
 }
 
 /* A warning for an engine that cannot be kept from deleting early; else nothing. */
@@ -110,18 +108,26 @@ describe_early(int64 early_ms)
 PgfVacuumProposal
 pgf_propose_vacuum(const PgfTable *table, Oid role, const PgfVacuumOptions *options)
 {
-	const PgfVacuum *vacuum = checked_vacuum(
-		table, role, options, pgf_preferred_engine(table, PGF_JOB_VACUUM, NULL), NULL);
-	PgfVacuumProposal proposal = {
-		{table, &pgf_vacuum_action, write_options(options), .role = role}};
+	PgfRequest request = {table, &pgf_vacuum_action, pgf_write_vacuum_options(options),
+						  .role = role, .asked_engine = options->asked_engine};
+	const PgfEngine *engine =
+		pgf_preferred_engine(table, PGF_JOB_VACUUM, options->asked_engine);
+	const PgfVacuum *vacuum;
+	PgfVacuumTotal due;
 
-	proposal.files = pgf_vacuum_total(vacuum, &proposal.bytes);
-	proposal.request.reason =
-		psprintf("%s%s past a retention of %s%s", options->inventory ? "at most " : "",
-				 format_amount(proposal.files, proposal.bytes),
-				 pgf_format_period(vacuum->retention_ms),
-				 describe_early(vacuum->timing.early_ms));
-	return proposal;
+	/* The rules depend on the engine, so a fall-back must be known before them. */
+	if (engine->falls_back)
+	{
+		pgf_choose_engine(&request);
+		engine = request.engine;
+	}
+	vacuum = checked_vacuum(table, role, options, engine, NULL);
+	due = pgf_vacuum_due(vacuum->survey);
+	request.reason = psprintf(
+		"%s%s past a retention of %s%s%s", options->inventory ? "at most " : "",
+		pgf_format_files(due), pgf_format_period(vacuum->retention_ms),
+		describe_early(vacuum->timing.early_ms), clause(pgf_describe_kept(vacuum)));
+	return (PgfVacuumProposal){request, due.files, due.bytes};
 }
 
 PgfRequest *
@@ -129,9 +135,12 @@ pgf_vacuum_after(const PgfJob *job)
 {
 	PgfRequest *request = palloc(sizeof(PgfRequest));
 
-	*request = (PgfRequest){job->table, &pgf_vacuum_action,
+	*request = (PgfRequest){job->table,
+							&pgf_vacuum_action,
 							.reason = psprintf("follows job " INT64_FORMAT, job->id),
-							.role = job->role, .conditional = true};
+							.role = job->role,
+							.conditional = true,
+							.asked_engine = pgf_asked_engine(job)};
 	return request;
 }
 
@@ -166,6 +175,21 @@ describe_proof(const PgfVacuum *vacuum, int64 clone_holds, int64 raises)
 	return pgf_written_object(&json);
 }
 
+/* Spark cannot be told to keep a file, so its job must fail or wait instead. */
+static void
+time_for_spark(const PgfVacuum *vacuum, PgfCommand *command)
+{
+	const char *raise = pgf_wanted_raise(vacuum->job, vacuum->table_retention_ms);
+
+	if (raise != NULL)
+		pgf_refuse(
+			"vacuum", vacuum->table,
+			pgf_add_blocker(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
+							"Vacuum again once the retention is as you want it."));
+	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
+	command->waiting_for = "waiting for a version to leave the retention window";
+}
+
 static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
@@ -173,8 +197,6 @@ prepare(const PgfJob *job, PgfCommand *command)
 	int64 clone_holds = pgf_clone_holds_stamp();
 	int64 raises = pgf_raises_stamp();
 	PgfVacuum *vacuum;
-	const char *raise;
-	int64 bytes;
 
 	if (pgf_clone_is_being_held())
 	{
@@ -185,22 +207,18 @@ prepare(const PgfJob *job, PgfCommand *command)
 
 	vacuum = checked_vacuum(job->table, job->role, &options, job->engine, job);
 	pgf_refresh_holds(vacuum->log);
-	if (job->conditional && pgf_vacuum_total(vacuum, &bytes) == 0)
+	if (job->conditional && pgf_vacuum_due(vacuum->survey).files == 0)
 	{
-		command->needless = psprintf("no file is past the retention of %s",
-									 pgf_format_period(vacuum->retention_ms));
+		const char *kept = pgf_describe_kept(vacuum);
+
+		command->needless = kept ? psprintf("nothing can go; %s", kept)
+								 : psprintf("no file is past the retention of %s",
+											pgf_format_period(vacuum->retention_ms));
 		return;
 	}
 
-	raise = pgf_wanted_raise(job, vacuum->table_retention_ms);
-	if (raise != NULL)
-		pgf_refuse(
-			"vacuum", job->table,
-			pgf_add_blocker(NIL, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, raise,
-							"Vacuum again once the retention is as you want it."));
-
-	command->wait_ms = vacuum->timing.start_ms - vacuum->survey->plan.now_ms;
-	command->waiting_for = "waiting for a version to leave the retention window";
+	if (!pgf_vacuum_is_exact(vacuum))
+		time_for_spark(vacuum, command);
 	pgf_begin_plan(job, command)->vacuum = vacuum;
 	command->before = describe_proof(vacuum, clone_holds, raises);
 }
@@ -219,12 +237,6 @@ is_still_safe(const PgfCommand *command)
 		   pgf_raises_stamp() == pgf_figure_before(&proved, "raises");
 }
 
-static const char *
-remark(const char *introduction, const char *cause)
-{
-	return cause ? psprintf("; %s, since %s", introduction, cause) : "";
-}
-
 static bool
 recount(const PgfTableLog *log, void *total, PgfReadError *error)
 {
@@ -239,54 +251,99 @@ static void
 judge_progress(const PgfJob *job, const PgfVacuum *now, PgfVerdict *verdict)
 {
 	PgfVacuumOptions options = pgf_vacuum_options(job);
-	int64 bytes;
-	int64 files;
+	PgfVacuumTotal due = pgf_vacuum_due(now->survey);
 
-	if (options.lite || options.inventory != NULL ||
+	if (job->engine->vacuum.deletes_exactly || options.lite ||
+		options.inventory != NULL ||
 		now->table_retention_ms != pgf_figure_before(job, "table_retention_ms"))
 		return;
-	files = pgf_vacuum_total(now, &bytes);
-	verdict->is_complete = files == 0;
-	if (files > 0)
+	verdict->is_complete = due.files == 0;
+	if (due.files > 0)
 		verdict->unfinished = psprintf("the vacuum stopped halfway, and left %s past "
 									   "the retention. Vacuum again.",
-									   format_amount(files, bytes));
+									   pgf_format_files(due));
+}
+
+static const char *
+result_text(const PgfJson *result, const char *name)
+{
+	return pgf_readable(pgf_json_member_string(result, name));
+}
+
+static int64
+result_figure(const PgfJson *result, const char *name)
+{
+	int64 value = 0;
+
+	pgf_json_int64(pgf_json_member(result, name), &value);
+	return value;
+}
+
+static const char *
+describe_result(const PgfJob *job, const PgfJson *result, PgfVacuumTotal deleted)
+{
+	int64 restored = result_figure(result, "restored");
+
+	return psprintf(
+		"deleted %s%s%s%s%s%s%s%s", pgf_format_files(deleted),
+		describe_early(deleted.files > 0 ? pgf_figure_before(job, "early_ms") : 0),
+		clause(result_text(result, "kept")),
+		clause(restored > 0 ? psprintf("undeleted %s", pgf_counted(restored, "file"))
+							: NULL),
+		clause(result_text(result, "checkpoint")),
+		remark("fell back to a full vacuum", result_text(result, "fallback")),
+		remark("stopped", result_text(result, "stop_cause")),
+		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
 }
 
 /*
- * Spark's own figures count folders, and files that LITE finds gone.  So we count the
- * old files in storage again, a set to which no writer can have added.
+ * A native run reports what it has deleted.  Spark's figures count folders, and files
+ * that LITE finds gone.  So for Spark, or without a report, we count the old files in
+ * storage again, a set to which no writer can have added.
  */
+static PgfStoredTotal
+files_left(const PgfJob *job, const PgfJson *result, PgfTableLog *log)
+{
+	PgfStoredTotal left = {
+		pgf_figure_before(job, "files") - result_figure(result, "files"),
+		pgf_figure_before(job, "bytes") - result_figure(result, "bytes"),
+		pgf_figure_before(job, "newest_ms")};
+
+	if (pgf_json_member(result, "files") == NULL)
+	{
+		pgf_table_log_snapshot(log);
+		pgf_table_log_run(log, recount, &left);
+	}
+	return left;
+}
+
+/* Storage is listed again unless the run has itself watched the log to the end. */
 static void
 verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 {
-	PgfTableLog *log = pgf_table_log_open(job->table);
-	PgfVacuum *now = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
-	PgfStoredTotal left = {.newest_ms = pgf_figure_before(job, "newest_ms")};
-	const char *fallback = pgf_readable(pgf_json_member_string(result, "fallback"));
+	bool is_checked = pgf_json_is_true(pgf_json_member(result, "is_checked"));
+	PgfTableLog *log = is_checked ? NULL : pgf_table_log_open(job->table);
+	PgfStoredTotal left = files_left(job, result, log);
+	PgfVacuumTotal deleted = {Max(pgf_figure_before(job, "files") - left.files, 0),
+							  pgf_figure_before(job, "bytes") - left.bytes};
 	PgfJsonWriter after;
-	int64 files;
 
-	pgf_table_log_run(log, recount, &left);
-	files = Max(pgf_figure_before(job, "files") - left.files, 0);
-	verdict->outcome = files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
-	verdict->detail = psprintf(
-		"deleted %s%s%s%s",
-		format_amount(files, pgf_figure_before(job, "bytes") - left.bytes),
-		describe_early(files > 0 ? pgf_figure_before(job, "early_ms") : 0),
-		remark("fell back to a full vacuum", fallback),
-		remark("was told to stop", pgf_json_member_string(job->before, "lapse")));
+	verdict->outcome = deleted.files > 0 ? PGF_OUTCOME_IMPROVED : PGF_OUTCOME_NO_EFFECT;
+	verdict->detail = describe_result(job, result, deleted);
+	if (!is_checked)
+	{
+		/* With the proof's cutoff, any file that the survey finds should be gone. */
+		PgfVacuum *now = pgf_survey_storage(log, pgf_figure_before(job, "cutoff_ms") -
+													 CLOCK_SKEW_MS);
 
-	/* Survey again with the proof's cutoff.  Any file that is found should be gone. */
-	now->retention_ms =
-		pgf_epoch_ms() - pgf_figure_before(job, "cutoff_ms") + CLOCK_SKEW_MS;
-	pgf_vacuum_prove(now, NULL);
-	if (files > 0)
-		judge_progress(job, now, verdict);
-	verdict->failure = pgf_lost_files(
-		now, job->role, pgf_json_member(job->before, "has_no_clones") == NULL);
+		if (deleted.files > 0)
+			judge_progress(job, now, verdict);
+		verdict->failure = pgf_lost_files(
+			now, job->role, pgf_json_member(job->before, "has_no_clones") == NULL);
+	}
 
-	after = describe_storage(log->snapshot->version, &left);
+	after = describe_storage(
+		is_checked ? result_figure(result, "version") : log->snapshot->version, &left);
 	pgf_write_bool(&after, "is_checked", true);
 	pgf_write_text(&after, "lost", verdict->failure);
 	verdict->after = pgf_written_object(&after);

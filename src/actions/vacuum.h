@@ -7,7 +7,8 @@
  *	 "retain_hours"	 a whole number, no more than the table's own retention
  *	 "mode"			 "lite"
  *	 "inventory"	 the abfss:// location of a Delta table that lists the files
- *	 "path_like"	 a LIKE pattern for that inventory's paths
+ *	 "relation"		 the qualified name of a PostgreSQL table or view that does
+ *	 "path_like"	 a LIKE pattern for either inventory's paths
  *	 "force"		 true, if an admin allowed a short retention
  *
  * PgfCommand.before also records the proof, for the checks during and after the run.
@@ -26,7 +27,10 @@ typedef struct PgfVacuumProposal
 	int64 bytes;		/* -1 if the log does not say */
 } PgfVacuumProposal;
 
-/* Applies every rule, and raises the first that refuses.  The runner does so again. */
+/*
+ * Applies every rule of the engine that would run it, and raises the first that
+ * refuses. The job applies them again before it runs.
+ */
 extern PgfVacuumProposal pgf_propose_vacuum(const PgfTable *table, Oid role,
 											const PgfVacuumOptions *options);
 

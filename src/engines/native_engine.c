@@ -13,6 +13,7 @@
 #include "fabric/rest/discovery.h"
 #include "pg/try.h"
 #include "planner/rewrite_risk.h"
+#include "vacuum/vacuum_run.h"
 
 /* A lakehouse that failed the probe is left to Spark for this long. */
 #define PROBE_AGAIN_AFTER "1 day"
@@ -32,7 +33,7 @@ typedef struct Probe
 static bool
 native_is_default(const PgfTable *table, PgfJobKind kind)
 {
-	return table->folder != NULL;
+	return table->folder != NULL || kind == PGF_JOB_VACUUM;
 }
 
 /* What is remembered of a lakehouse's probe: a row with "failure", or NULL. */
@@ -140,7 +141,9 @@ native_refusal(const PgfRequest *request)
 		case PGF_JOB_SET_PROPERTIES:
 			return table_refusal(request, PGF_WRITE_PROPERTIES);
 		case PGF_JOB_VACUUM:
-			return "only Spark vacuums";
+			return pgf_json_member(pgf_request_options(request), "inventory")
+					   ? "only Spark reads lakehouse_inventory"
+					   : table_refusal(request, PGF_WRITE_VACUUM);
 		case PGF_JOB_OPTIMIZE:
 		case PGF_JOB_PURGE:
 			return "only Spark rewrites data files";
@@ -163,6 +166,8 @@ native_run(const PgfJob *job, const PgfCommand *command, PgfRun *run)
 		pgf_run_checkpoint(job, run);
 	else if (plan->kind == PGF_JOB_SET_PROPERTIES)
 		pgf_run_set_properties(job, &plan->properties, run);
+	else if (plan->kind == PGF_JOB_VACUUM)
+		pgf_run_vacuum(plan->vacuum, run);
 	else
 		elog(ERROR, "the native engine has no action \"%s\"", job->action->name);
 
@@ -173,7 +178,7 @@ native_run(const PgfJob *job, const PgfCommand *command, PgfRun *run)
 /*
  * The process that ran the job has ended, so only a request still on its way could
  * change the log.  Running the job again is safe even then: both attempts would create
- * the same file, and the loser finds its work done.
+ * the same file, and the loser finds its work done.  A vacuum just starts over.
  */
 static PgfSearch
 native_search(const PgfJob *job, const char **remote_id)
@@ -190,7 +195,10 @@ const PgfEngine pgf_native_engine = {
 	.name = "native",
 	.billing = PGF_NOT_BILLED,
 	.queue_scope = PGF_QUEUE_PER_TABLE,
-	.vacuum = {.checks_at_start = true, .obeys_retain = true, .obeys_holds = true},
+	.vacuum = {.checks_at_start = true,
+			   .obeys_retain = true,
+			   .obeys_holds = true,
+			   .deletes_exactly = true},
 	.tags_commits = true,
 	.keeps_log = true,
 	.falls_back = true,

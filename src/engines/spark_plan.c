@@ -11,7 +11,6 @@
 #include "pg/quote.h"
 #include "pg/text.h"
 #include "table/spark.h"
-#include "vacuum/vacuum_preview.h"
 
 static char *
 array_of_strings(const List *strings)

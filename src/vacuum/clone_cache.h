@@ -1,11 +1,11 @@
 /*
  * clone_cache.h
- *	  What this process has lately learnt of which tables are shallow clones.
+ *	  Remembers, for a short while, which tables are shallow clones.
  *
  * Any log can become a clone's at any time, and nothing announces it, so finding clones
- * means reading every table.  To keep the vacuums of a fleet from each doing that,
- * those that follow one another closely share a clone cache.  Everything can throw, and
- * needs no transaction.
+ * means reading every table.  Vacuums that one process checks in quick succession share
+ * that work: each search lists its tables here, and notes what it has read of them.
+ * Everything can throw, and needs no transaction.
  */
 #ifndef PGF_CLONE_CACHE_H
 #define PGF_CLONE_CACHE_H

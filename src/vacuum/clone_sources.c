@@ -1,6 +1,6 @@
 /*
  * clone_sources.c
- *	  What a hold on a shallow clone asks of the tables whose files it reads.
+ *	  Finds the tables whose files a held shallow clone reads, and checks those files.
  *
  * A clone may name its source by ids, by display names or through a shortcut.  So we
  * read the source where the clone says that it is, and know it by the id in its log.
@@ -114,9 +114,10 @@ gather_paths(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
 	Sources *sources = arg;
 
-	return pgf_delta_references(log->log, sources->location,
-								&(PgfNeededVersions){PGF_UNKNOWN, &sources->held, 1},
-								note_path, sources, error);
+	return pgf_delta_references(
+		log->log, sources->location,
+		&(PgfNeededVersions){PGF_UNKNOWN, &sources->held, 1, .only_if_held = true},
+		note_path, sources, error);
 }
 
 static void
@@ -281,7 +282,7 @@ refuse_during_vacuum(const Source *source)
 					errmsg("cannot hold table \"%s\": vacuum job %s of its source has "
 						   "been submitted",
 						   source->all->clone->label, job_id),
-					errdetail("Spark may be deleting the files already."),
+					errdetail("It may be deleting the files already."),
 					errhint("Run CALL fabric.wait(%s), then add the hold.", job_id));
 	}
 }
@@ -323,14 +324,15 @@ in_same_folder(const char *a, const char *b)
 }
 
 void
-pgf_secure_clone_sources(PgfTableLog *log, int64 version)
+pgf_secure_clone_sources(PgfTableLog *log, int64 version, bool only_version)
 {
 	const char *id = pgf_table_log_snapshot(log)->metadata.id;
 	Sources *sources = palloc(sizeof(Sources));
 	const char *unchecked = NULL;
 
-	*sources =
-		(Sources){log->table, pgf_table_location(log->table), {id ? id : "", version}};
+	*sources = (Sources){log->table,
+						 pgf_table_location(log->table),
+						 {id ? id : "", version, only_version}};
 	pgf_release_with_context(release_paths, &sources->paths);
 	pgf_table_log_run(log, gather_paths, sources);
 	if (sources->paths.keys.count == 0)

@@ -1,8 +1,10 @@
 /*
  * clone_sources.h
- *	  What a hold on a shallow clone asks of the tables whose files it reads.
+ *	  Keeps a new hold on a shallow clone from racing with a vacuum of its source.
  *
- * Everything can throw.
+ * Such a hold promises files of other tables, whose locks it does not take.  So it
+ * calls pgf_secure_clone_sources(), and each vacuum asks the other two functions
+ * whether a hold of that kind has overlapped its check.  Everything can throw.
  */
 #ifndef PGF_CLONE_SOURCES_H
 #define PGF_CLONE_SOURCES_H
@@ -10,11 +12,12 @@
 #include "table/table_log.h"
 
 /*
- * Raises an error unless the files outside the table that this version and later ones
- * need are there, and no vacuum of ours may be deleting them.  If there are any, no
+ * Raises an error unless the files outside the table that a hold on this version
+ * needs are there, and no vacuum of ours may be deleting them.  If there are any, no
  * vacuum is then submitted until the current transaction ends.
  */
-extern void pgf_secure_clone_sources(PgfTableLog *log, int64 version);
+extern void pgf_secure_clone_sources(PgfTableLog *log, int64 version,
+									 bool only_version);
 
 /*
  * Is such a transaction open?  If not, none begins until the current one, if any, ends.

@@ -1,13 +1,12 @@
 /*
  * clones.c
- *	  Shallow clones, which read their source's files without its log knowing of them.
+ *	  The search of every server for tables that name a vacuumed table's files.
  *
- * A search reads each table that the clone cache does not show to be harmless: one that
- *is no clone, or the clone of another table.  For a job it first lists every lakehouse
- * again.
+ * Before a vacuum, it looks for needed files that are at risk.  After one, it looks for
+ * held files that are missing.
  *
- * Before a vacuum, the search looks for needed files that are at risk.  After one, it
- * looks for held files that are missing.
+ * It skips the tables that the cache shows to be no clone, or the clone of another
+ * table.  For a job it first lists every server again, to find the tables that are new.
  */
 #include "postgres.h"
 
@@ -333,6 +332,8 @@ judge_table(const Place *place, const PgfTableRead *read)
 	Search *search = place->search;
 	const References *found = read->state;
 	PgfCachedTable *table = found->table;
+	const char *who;
+	int64 needed;
 
 	/* A search after a vacuum reads too little of a log to add to the clone cache. */
 	if (search->missing != NULL)
@@ -349,14 +350,15 @@ judge_table(const Place *place, const PgfTableRead *read)
 		return;
 
 	search->vacuum->is_held = search->vacuum->has_clones = true;
-	if (found->files.keys.count > 0)
-		search->blockers = pgf_add_blocker(
-			search->blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
-			psprintf("shallow clone %s still needs %s that Spark would delete",
-					 place->is_visible
-						 ? psprintf("\"%s\"", read->table->label)
-						 : psprintf("on server \"%s\"", place->server->name),
-					 pgf_counted((int64) found->files.keys.count, "file")),
+	who = place->is_visible
+			  ? psprintf("shallow clone \"%s\"", read->table->label)
+			  : psprintf("shallow clone on server \"%s\"", place->server->name);
+	needed = pgf_vacuum_need_paths(search->vacuum->survey, &found->files);
+	if (needed > 0)
+		search->blockers = pgf_keep_or_block(
+			search->vacuum, search->blockers, who,
+			psprintf("%s still needs %s that Spark would delete", who,
+					 pgf_counted(needed, "file")),
 			"Drop the clone, or rewrite it so that it has files of its own and wait "
 			"for its retention to pass.");
 }
@@ -365,9 +367,9 @@ static PgfNeededVersions
 versions_needed_in(const Search *search, const char *lakehouse_id)
 {
 	List *rows = pgf_store(
-		"SELECT delta_id, min(version) AS version"
+		"SELECT DISTINCT delta_id, version, only_version"
 		" FROM fabric_private.hold JOIN fabric_private.lake_table USING (table_id)"
-		" WHERE lakehouse_id = $1::uuid GROUP BY delta_id",
+		" WHERE lakehouse_id = $1::uuid",
 		lakehouse_id);
 	PgfHeldVersion *holds = palloc(list_length(rows) * sizeof(PgfHeldVersion));
 	ListCell *cell;
@@ -375,7 +377,8 @@ versions_needed_in(const Search *search, const char *lakehouse_id)
 	foreach (cell, rows)
 		holds[foreach_current_index(cell)] =
 			(PgfHeldVersion){pgf_to_utf8(pgf_field(lfirst(cell), "delta_id")),
-							 pgf_field_count(lfirst(cell), "version")};
+							 pgf_field_count(lfirst(cell), "version"),
+							 pgf_field_bool(lfirst(cell), "only_version")};
 	return (PgfNeededVersions){search->missing ? PGF_UNKNOWN
 											   : search->vacuum->survey->plan.now_ms,
 							   holds, list_length(rows)};
@@ -478,8 +481,14 @@ own_references(const Search *search)
 		vacuum->table->server == NULL
 			? (PgfNeededVersions){vacuum->survey->plan.now_ms}
 			: versions_needed_in(search, pgf_lakehouse(vacuum->table->server)->id);
-	References *found = new_references(search, vacuum->location, needed);
+	const PgfRaise *raise =
+		vacuum->survey->plan.exact && vacuum->survey->has_absolute_paths
+			? pgf_longest_raise(vacuum->table, vacuum->job, 0)
+			: NULL;
+	References *found;
 
+	needed.least_retention_ms = raise ? raise->retention_ms : 0;
+	found = new_references(search, vacuum->location, needed);
 	if (vacuum->survey->has_absolute_paths)
 		pgf_table_log_run(vacuum->log, read_own_references, found);
 	return found;
@@ -492,6 +501,14 @@ has_our_files(const Search *search, const References *own)
 		   (search->places == NIL || !is_another_table(search, source_of(search, own)));
 }
 
+/* These are the table's own data, so they do not count as kept for anyone. */
+static void
+spare_own_files(PgfVacuumSurvey *survey, const PgfKeySet *paths)
+{
+	for (size_t i = 0; i < paths->keys.count; i++)
+		pgf_vacuum_find(survey, pgf_key_set_key(paths, i))->spared = true;
+}
+
 List *
 pgf_clone_blockers(PgfVacuum *vacuum, Oid role)
 {
@@ -500,7 +517,8 @@ pgf_clone_blockers(PgfVacuum *vacuum, Oid role)
 	const References *own;
 
 	/* With a cutoff still to come, a file that is live now could be removed in time. */
-	if (!survey->takes_files && survey->plan.last_cutoff_ms < survey->plan.now_ms)
+	if (!survey->takes_files &&
+		(survey->plan.exact || survey->plan.last_cutoff_ms < survey->plan.now_ms))
 		return NIL;
 
 	if (vacuum->table->server != NULL)
@@ -508,6 +526,11 @@ pgf_clone_blockers(PgfVacuum *vacuum, Oid role)
 	own = own_references(&search);
 	if (!has_our_files(&search, own))
 		return search.blockers;
+	if (survey->plan.exact)
+	{
+		spare_own_files(vacuum->survey, &own->files);
+		return search.blockers;
+	}
 	return pgf_add_blocker(
 		search.blockers, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 		psprintf("the log names %s in use by an absolute path that Spark's VACUUM "

@@ -1,6 +1,10 @@
 /*
  * clones.h
- *	  Shallow clones, which read their source's files without its log knowing of them.
+ *	  Finds the shallow clones that need a vacuumed table's files.
+ *
+ * A clone reads its source's files, and the source's log does not know.  So both
+ * functions search the logs of all the tables of all servers, and the vacuumed table's
+ * own log too, which may name its files as a clone would.
  */
 #ifndef PGF_CLONES_H
 #define PGF_CLONES_H
@@ -8,8 +12,8 @@
 #include "vacuum/vacuum_check.h"
 
 /*
- * The PgfBlockers that clones put up to a proved vacuum, as this role finds them.  The
- * result is palloc'd.  Can throw, and needs no transaction.
+ * Has a proved vacuum keep what clones need, as this role finds them, and returns the
+ * PgfBlockers that remain.  Can throw, and needs no transaction.
  */
 extern List *pgf_clone_blockers(PgfVacuum *vacuum, Oid role);
 

@@ -1,6 +1,6 @@
 /*
  * holds.c
- *	  Promises that a version of a table, and all later ones, will stay readable.
+ *	  Adds holds, finds those of a table, and applies them to vacuums and other jobs.
  */
 #include "postgres.h"
 
@@ -19,8 +19,6 @@
 #include "table/period.h"
 #include "vacuum/clone_sources.h"
 #include "vacuum/holds.h"
-
-#define DEFAULT_CHECKPOINT_INTERVAL 10
 
 /* VACUUM commits its start and its end. */
 #define COMMITS_A_JOB 2
@@ -153,15 +151,62 @@ lost_track(PgfTableLog *log, const PgfRecord *hold)
 	return NULL;
 }
 
+/* The sum, since holds do not commit in the order of their ids. */
 int64
-pgf_oldest_held(PgfTableLog *log)
+pgf_holds_stamp(void)
+{
+	return pgf_field_count(
+		pgf_store_one(
+			"SELECT coalesce(sum(hold_id), 0) AS stamp FROM fabric_private.hold"),
+		"stamp");
+}
+
+/* A question about one hold for a vacuum's survey, which may have to read the log. */
+typedef struct HeldFiles
+{
+	PgfVacuumSurvey *survey;
+	PgfHeldVersion held;
+	PgfKeySet *missing;
+	int64_t at_risk;
+} HeldFiles;
+
+static HeldFiles
+files_of(const PgfVacuum *vacuum, const PgfRecord *hold, PgfKeySet *missing)
+{
+	return (HeldFiles){vacuum->survey,
+					   {.version = pgf_field_count(hold, "version"),
+						.only_version = pgf_field_bool(hold, "only_version")},
+					   missing};
+}
+
+static bool
+find_at_risk(const PgfTableLog *log, void *arg, PgfReadError *error)
+{
+	HeldFiles *files = arg;
+
+	return pgf_vacuum_need_version(files->survey, &files->held, &files->at_risk, error);
+}
+
+static bool
+find_missing(const PgfTableLog *log, void *arg, PgfReadError *error)
+{
+	HeldFiles *files = arg;
+
+	return pgf_vacuum_missing(files->survey, &files->held, files->missing, error);
+}
+
+void
+pgf_hold_losses(PgfVacuum *vacuum, PgfKeySet *missing)
 {
 	ListCell *cell;
 
-	foreach (cell, holds_of(log))
-		if (lost_track(log, lfirst(cell)) == NULL)
-			return pgf_field_count(lfirst(cell), "version");
-	return PGF_UNKNOWN;
+	foreach (cell, holds_of(vacuum->log))
+	{
+		HeldFiles files = files_of(vacuum, lfirst(cell), missing);
+
+		if (lost_track(vacuum->log, lfirst(cell)) == NULL)
+			pgf_table_log_run(vacuum->log, find_missing, &files);
+	}
 }
 
 void
@@ -196,22 +241,28 @@ pgf_hold_blockers(PgfVacuum *vacuum)
 	{
 		const PgfRecord *hold = lfirst(cell);
 		const char *lost = lost_track(vacuum->log, hold);
-		int64 files =
-			pgf_vacuum_files_held(vacuum->survey, pgf_field_count(hold, "version"));
-
-		vacuum->is_held = true;
-		if (lost == NULL && files == 0)
-			continue;
-		blockers = pgf_add_blocker(
-			blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
-			psprintf("the hold of \"%s\" on version %s %s",
-					 pgf_field(hold, "needed_by"), pgf_field(hold, "version"),
-					 lost ? psprintf("can no longer be evaluated, since %s", lost)
-						  : psprintf("needs %s that Spark would delete",
-									 pgf_counted(files, "file"))),
+		const char *who =
+			psprintf("the hold of \"%s\" on version %s", pgf_field(hold, "needed_by"),
+					 pgf_field(hold, "version"));
+		const char *hint =
 			psprintf("Once that version is not needed, run fabric.release_hold(%s). "
 					 "force does not lift a hold.",
-					 pgf_field(hold, "hold_id")));
+					 pgf_field(hold, "hold_id"));
+		HeldFiles files = files_of(vacuum, hold, NULL);
+
+		vacuum->is_held = true;
+		if (lost != NULL)
+			blockers = pgf_add_blocker(
+				blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+				psprintf("%s can no longer be evaluated, since %s", who, lost), hint);
+		else
+			pgf_table_log_run(vacuum->log, find_at_risk, &files);
+		if (files.at_risk > 0)
+			blockers =
+				pgf_keep_or_block(vacuum, blockers, who,
+								  psprintf("%s needs %s that Spark would delete", who,
+										   pgf_counted(files.at_risk, "file")),
+								  hint);
 	}
 	return blockers;
 }
@@ -220,10 +271,8 @@ pgf_hold_blockers(PgfVacuum *vacuum)
 static int64
 checkpoint_caused(const PgfJob *job, PgfTableLog *log)
 {
-	const char *setting = pgf_delta_property(&pgf_table_log_snapshot(log)->metadata,
-											 "delta.checkpointInterval");
 	int64 interval =
-		setting ? Max(strtoi64(setting, NULL, 10), 1) : DEFAULT_CHECKPOINT_INTERVAL;
+		pgf_delta_checkpoint_interval(&pgf_table_log_snapshot(log)->metadata);
 	int64 latest = log->log->latest_version;
 	int64 ahead = interval - latest % interval;
 
@@ -274,7 +323,7 @@ log_if_maybe_held(const PgfTable *table)
 void
 pgf_refuse_log_cleanup(const PgfJob *job)
 {
-	PgfTableLog *log = log_if_maybe_held(job->table);
+	PgfTableLog *log = job->engine->keeps_log ? NULL : log_if_maybe_held(job->table);
 	int64 checkpoint = log ? checkpoint_caused(job, log) : -1;
 	const int64_t *times;
 	int64 retention_ms;
@@ -328,7 +377,7 @@ refuse_during_vacuum(const PgfTable *table, int64 table_id)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("cannot hold table \"%s\": vacuum job %s has been submitted",
 						   table->label, job_id),
-					errdetail("Spark may be deleting the files already."),
+					errdetail("It may be deleting the files already."),
 					errhint("Run CALL fabric.wait(%s), then add the hold.", job_id));
 	}
 }
@@ -353,16 +402,6 @@ version_to_hold(PgfTableLog *log, const int64_t *times, const PgfHold *hold)
 	return version;
 }
 
-PgfVacuum *
-pgf_survey_storage(PgfTableLog *log)
-{
-	PgfVacuum *vacuum = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
-
-	vacuum->retention_ms = pgf_epoch_ms(); /* which puts the cutoff in 1970 */
-	pgf_vacuum_prove(vacuum, NULL);
-	return vacuum;
-}
-
 static const char *
 what_can_be_held(const PgfTableLog *log, int64 oldest)
 {
@@ -376,7 +415,7 @@ what_can_be_held(const PgfTableLog *log, int64 oldest)
 static void
 check_readable(PgfTableLog *log, int64 version)
 {
-	const PgfVacuumSurvey *survey = pgf_survey_storage(log)->survey;
+	const PgfVacuumSurvey *survey = pgf_survey_storage(log, 0)->survey;
 	int64 readable = pgf_vacuum_oldest_readable(survey);
 	int64 oldest = pgf_vacuum_oldest_holdable(survey);
 	bool lacks_only_feed = readable >= 0 && version >= readable;
@@ -392,22 +431,63 @@ check_readable(PgfTableLog *log, int64 version)
 			errhint("%s", what_can_be_held(log, oldest)));
 }
 
+static void
+release_paths(void *paths)
+{
+	pgf_key_set_free(paths);
+}
+
+/* Later versions do not matter to a hold on just one. */
+static void
+check_one_readable(PgfTableLog *log, int64 version)
+{
+	int64 oldest = pgf_delta_log_oldest_version(log->log);
+	HeldFiles files = {.held = {.version = version, .only_version = true},
+					   .missing = palloc0(sizeof(PgfKeySet))};
+
+	pgf_release_with_context(release_paths, files.missing);
+	if (version >= oldest)
+	{
+		files.survey = pgf_survey_storage(log, 0)->survey;
+		pgf_table_log_run(log, find_missing, &files);
+	}
+	if (version < oldest || files.missing->keys.count > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot hold version " INT64_FORMAT
+				   " of table \"%s\": it is no longer readable",
+				   version, log->table->label),
+			version < oldest
+				? errdetail("The log now begins with version " INT64_FORMAT ".", oldest)
+				: errdetail("Storage lacks %s of it.",
+							pgf_counted((int64) files.missing->keys.count, "file")),
+			errhint("Hold a later version. fabric.vacuum_summary() gives the oldest "
+					"from which all are readable."));
+}
+
+/*
+ * If the role holds that version for the same consumer already, the wider hold stays.
+ */
 static const PgfRecord *
 insert_hold(PgfTableLog *log, int64 table_id, Oid role, const PgfHold *hold,
 			const int64_t *times)
 {
 	return pgf_store_one(
-		"INSERT INTO fabric_private.dated_hold (table_id, table_name, server_name,"
-		" role_name, needed_by, delta_id, version, as_of, log_expires_at)"
+		"INSERT INTO fabric_private.dated_hold AS h (table_id, table_name, server_name,"
+		" role_name, needed_by, delta_id, version, as_of, log_expires_at,"
+		" only_version)"
 		" VALUES ($1::bigint, $2, $3, $4, $5, $6, $7::bigint,"
-		" to_timestamp($8::bigint / 1000.0), to_timestamp($9::bigint / 1000))"
+		" to_timestamp($8::bigint / 1000.0), to_timestamp($9::bigint / 1000),"
+		" $10::boolean)"
 		" ON CONFLICT (table_id, needed_by, role_name, delta_id, version)"
-		" DO UPDATE SET log_expires_at = excluded.log_expires_at"
+		" DO UPDATE SET log_expires_at = excluded.log_expires_at,"
+		" only_version = h.only_version AND excluded.only_version"
 		" RETURNING hold_id, log_expires_at, log_expires_soon",
 		pgf_count_argument(table_id), log->table->label, log->table->server->name,
 		GetUserNameFromId(role, false), hold->needed_by, pgf_delta_id(log),
 		pgf_count_argument(hold->version), pgf_count_argument(hold->as_of_ms),
-		pgf_count_argument(log_expiry(log, times, hold->version)));
+		pgf_count_argument(log_expiry(log, times, hold->version)),
+		pgf_bool_argument(hold->only_version));
 }
 
 int64
@@ -444,11 +524,16 @@ pgf_add_hold(const PgfTable *table, const PgfHold *hold)
 								   "that can be vacuumed."));
 	times = commit_times(log);
 	version = version_to_hold(log, times, hold);
-	check_readable(log, version);
-	pgf_secure_clone_sources(log, version);
+	if (hold->only_version)
+		check_one_readable(log, version);
+	else
+		check_readable(log, version);
+	pgf_secure_clone_sources(log, version, hold->only_version);
 
-	added = insert_hold(log, table_id, GetUserId(),
-						&(PgfHold){hold->needed_by, version, hold->as_of_ms}, times);
+	added = insert_hold(
+		log, table_id, GetUserId(),
+		&(PgfHold){hold->needed_by, version, hold->as_of_ms, hold->only_version},
+		times);
 
 	if (pgf_field_bool(added, "log_expires_soon"))
 		ereport(WARNING,

@@ -1,7 +1,13 @@
 /*
  * holds.h
- *	  Promises that a version of a table, and all later ones, will stay readable.
+ *	  Holds: promises that a version of a table will stay readable.
  *
+ * A hold is a row of fabric_private.hold.  It covers its version, all later ones and
+ * their change feeds or, with only_version, just the files of that version.  It names
+ * the table by the id in its log too, and so follows a rename.
+ *
+ * add_hold() calls pgf_add_hold(), which refuses what is lost already.  Each vacuum
+ * then calls pgf_hold_blockers(), and each job for Spark pgf_refuse_log_cleanup().
  * Everything can throw.
  */
 #ifndef PGF_HOLDS_H
@@ -15,6 +21,7 @@ typedef struct PgfHold
 	const char *needed_by;
 	int64 version;
 	int64 as_of_ms;
+	bool only_version;
 } PgfHold;
 
 /* Adds a hold as the current user, in the current transaction, and returns its id. */
@@ -34,14 +41,16 @@ extern int64 pgf_store_hold(PgfTableLog *log, Oid role, const char *needed_by,
  */
 extern void pgf_refresh_holds(PgfTableLog *log);
 
-/* The PgfBlockers that holds put up to a proved vacuum. */
+/* Has a proved vacuum keep what holds need, and returns the PgfBlockers that remain. */
 extern List *pgf_hold_blockers(PgfVacuum *vacuum);
 
-/* The oldest version that a hold keeps and the log still has, or PGF_UNKNOWN. */
-extern int64 pgf_oldest_held(PgfTableLog *log);
+/*
+ * Adds to "missing" the files that storage lacks of the holds that the log still has.
+ */
+extern void pgf_hold_losses(PgfVacuum *vacuum, PgfKeySet *missing);
 
-/* A proved vacuum that would delete nothing, and so shows what is gone already. */
-extern PgfVacuum *pgf_survey_storage(PgfTableLog *log);
+/* A number that changes whenever a hold is added, for any table. */
+extern int64 pgf_holds_stamp(void);
 
 /* The id in a log, or "".  It outlasts a rename, but not a drop and a new creation. */
 extern const char *pgf_delta_id(PgfTableLog *log);

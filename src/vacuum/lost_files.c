@@ -1,7 +1,6 @@
 /*
  * lost_files.c
- *	  The check that ends every vacuum: have the latest version and all holds their
- *files?
+ *	  Names the needed files that storage lacks, and says how to get them back.
  */
 #include "postgres.h"
 
@@ -24,7 +23,6 @@ typedef struct Loss
 	PgfVacuum *vacuum;
 	Oid role;
 	bool has_clones;
-	int64 held;
 	PgfKeySet files;
 } Loss;
 
@@ -43,11 +41,11 @@ release_loss(void *loss)
 }
 
 static bool
-find_own_losses(const PgfTableLog *log, void *arg, PgfReadError *error)
+find_latest_losses(const PgfTableLog *log, void *arg, PgfReadError *error)
 {
 	Loss *loss = arg;
 
-	return pgf_vacuum_missing(loss->vacuum->survey, loss->held, &loss->files, error);
+	return pgf_vacuum_missing(loss->vacuum->survey, NULL, &loss->files, error);
 }
 
 static void
@@ -59,7 +57,20 @@ find_clones_losses(void *arg)
 }
 
 static const char *
-describe_loss(const PgfKeySet *files)
+way_back(const PgfTable *table)
+{
+	if (table->folder != NULL)
+		return "A folder does not keep deleted files. Copy them back from a backup or "
+			   "a "
+			   "snapshot of the file system, or else RESTORE the table to a version "
+			   "that does not need them, such as the one before the vacuum.";
+	return "OneLake's soft delete keeps a deleted file for seven days. Restore each in "
+		   "the table's folder, with Undelete in Azure Storage Explorer or with "
+		   "Restore-AzDataLakeGen2DeletedItem in PowerShell.";
+}
+
+static const char *
+describe_loss(const PgfTable *table, const PgfKeySet *files)
 {
 	int64 count = (int64) files->keys.count;
 	StringInfoData text;
@@ -78,10 +89,7 @@ describe_loss(const PgfKeySet *files)
 	if (count > MOST_FILES_NAMED)
 		appendStringInfo(&text, " and %s more",
 						 pgf_format_count(count - MOST_FILES_NAMED));
-	appendStringInfoString(
-		&text, ". OneLake's soft delete keeps a deleted file for seven days. Restore "
-			   "each in the table's folder, with Undelete in Azure Storage Explorer or "
-			   "with Restore-AzDataLakeGen2DeletedItem in PowerShell.");
+	appendStringInfo(&text, ". %s", way_back(table));
 	return text.data;
 }
 
@@ -91,14 +99,15 @@ pgf_lost_files(PgfVacuum *vacuum, Oid role, bool has_clones)
 	Loss *loss = palloc(sizeof(Loss));
 	ErrorData *error;
 
-	*loss = (Loss){vacuum, role, has_clones, pgf_oldest_held(vacuum->log)};
+	*loss = (Loss){vacuum, role, has_clones};
 	pgf_release_with_context(release_loss, loss);
-	pgf_table_log_run(vacuum->log, find_own_losses, loss);
+	pgf_table_log_run(vacuum->log, find_latest_losses, loss);
+	pgf_hold_losses(vacuum, &loss->files);
 
 	/* A server that cannot be searched must not hide a loss that is known. */
 	error = pgf_try(find_clones_losses, loss);
 	if (loss->files.keys.count > 0)
-		return describe_loss(&loss->files);
+		return describe_loss(vacuum->table, &loss->files);
 	if (error != NULL)
 		ReThrowError(error);
 	return NULL;
@@ -116,7 +125,7 @@ check_again(void *argument)
 	pgf_check_may_act(repeat->server, row, role);
 	log = pgf_table_log_open(pgf_table(repeat->server, pgf_field(row, "schema_name"),
 									   pgf_field(row, "relation_name")));
-	repeat->lost = pgf_lost_files(pgf_survey_storage(log), role, true);
+	repeat->lost = pgf_lost_files(pgf_survey_storage(log, 0), role, true);
 }
 
 static void

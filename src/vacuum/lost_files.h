@@ -1,12 +1,13 @@
 /*
  * lost_files.h
- *	  The check that ends every vacuum: have the latest version and all holds their
- *files?
+ *	  Checks, after a vacuum, that the latest version and all holds have their files.
  *
- * A RESTORE can bring back files that Spark has already decided to delete, which no
- * proof can rule out.  A job makes the check as it ends.  If that fails, or is not
- *made, the table gets a row in fabric_private.file_check, and the sweeper repeats the
- *check until it passes.  Everything can throw, and needs no transaction.
+ * A RESTORE can bring back files that a vacuum is about to delete, which no proof can
+ * rule out.  So a job calls pgf_lost_files() as it ends, unless it has watched every
+ * commit itself.  If files are lost, or the check cannot be made, the table gets a row
+ * in fabric_private.file_check, and the sweeper repeats the check until it passes.
+ *
+ * Everything can throw, and needs no transaction.
  */
 #ifndef PGF_LOST_FILES_H
 #define PGF_LOST_FILES_H

@@ -1,11 +1,12 @@
 /*
  * raises.c
- *	  Raises of a table's retention that its log does not show yet.
+ *	  Reads pending raises of a retention from the job queue.
  */
 #include "postgres.h"
 
 #include "delta/snapshot/retention.h"
 #include "fabric/auth/request.h"
+#include "fabric/rest/discovery.h"
 #include "table/period.h"
 #include "vacuum/raises.h"
 
@@ -35,6 +36,24 @@ pgf_pending_raises(const char *lakehouse_id, const PgfJob *vacuum)
 			raises = lappend(raises, raise);
 	}
 	return raises;
+}
+
+const PgfRaise *
+pgf_longest_raise(const PgfTable *table, const PgfJob *vacuum, int64 retention_ms)
+{
+	int64 table_id = pgf_table_id(table);
+	const PgfRaise *longest = NULL;
+	ListCell *cell;
+
+	foreach (cell, pgf_pending_raises(pgf_lakehouse(table->server)->id, vacuum))
+	{
+		const PgfRaise *raise = lfirst(cell);
+
+		if (pgf_field_count(raise->job, "table_id") == table_id &&
+			raise->retention_ms > (longest ? longest->retention_ms : retention_ms))
+			longest = raise;
+	}
+	return longest;
 }
 
 /* Not the highest id, since jobs do not commit in the order of their ids. */

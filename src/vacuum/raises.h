@@ -1,6 +1,6 @@
 /*
  * raises.h
- *	  Raises of a table's retention that its log does not show yet.
+ *	  Finds the raises of a table's retention that its log does not show yet.
  *
  * Whoever raises a retention wants files kept, so a vacuum counts the raise from the
  * moment it is queued: on the table itself, and on its shallow clones.  Everything can
@@ -23,6 +23,10 @@ typedef struct PgfRaise
  * raise that succeeds meanwhile shows in one or the other.
  */
 extern List *pgf_pending_raises(const char *lakehouse_id, const PgfJob *vacuum);
+
+/* The longest of those on one table, if it is longer than retention_ms; else NULL. */
+extern const PgfRaise *pgf_longest_raise(const PgfTable *table, const PgfJob *vacuum,
+										 int64 retention_ms);
 
 /* A number that changes whenever a raise is queued, for any table. */
 extern int64 pgf_raises_stamp(void);

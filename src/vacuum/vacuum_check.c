@@ -1,19 +1,18 @@
 /*
  * vacuum_check.c
- *	  What one vacuum would delete, and whether it may.
- *
- * A vacuum runs only if the log proves that Spark would delete no file that a version
- * in the retention window, a hold or a clone needs.
+ *	  Surveys a table for a vacuum, and gathers the blockers from every rule.
  */
 #include "postgres.h"
 
-#include "common/int.h"
+#include "lib/stringinfo.h"
+#include "nodes/value.h"
 #include "utils/timestamp.h"
 
 #include "delta/snapshot/retention.h"
 #include "fabric/rest/discovery.h"
 #include "fabric/rest/rest.h"
 #include "jobs/engine.h"
+#include "pg/json_writer.h"
 #include "pg/text.h"
 #include "pg/try.h"
 #include "pg/wait.h"
@@ -23,6 +22,8 @@
 #include "table/spark.h"
 #include "vacuum/clones.h"
 #include "vacuum/holds.h"
+#include "vacuum/inventory.h"
+#include "vacuum/raises.h"
 #include "vacuum/vacuum_check.h"
 
 PgfVacuumOptions
@@ -31,6 +32,7 @@ pgf_vacuum_options(const PgfJob *job)
 	const PgfJson *json = job->options;
 	PgfVacuumOptions options = {.lite = pgf_json_member(json, "mode") != NULL,
 								.inventory = pgf_json_member_string(json, "inventory"),
+								.relation = pgf_json_member_string(json, "relation"),
 								.path_like = pgf_json_member_string(json, "path_like"),
 								.force =
 									pgf_json_is_true(pgf_json_member(json, "force"))};
@@ -38,6 +40,21 @@ pgf_vacuum_options(const PgfJob *job)
 	options.has_retain =
 		pgf_json_int64(pgf_json_member(json, "retain_hours"), &options.retain_hours);
 	return options;
+}
+
+char *
+pgf_write_vacuum_options(const PgfVacuumOptions *options)
+{
+	PgfJsonWriter json = {0};
+
+	pgf_write_count(&json, "retain_hours",
+					options->has_retain ? options->retain_hours : -1);
+	pgf_write_text(&json, "mode", options->lite ? "lite" : NULL);
+	pgf_write_text(&json, "inventory", options->inventory);
+	pgf_write_text(&json, "relation", options->relation);
+	pgf_write_text(&json, "path_like", options->path_like);
+	pgf_write_json(&json, "force", options->force ? "true" : NULL);
+	return pgf_written_object(&json);
 }
 
 PgfVacuum *
@@ -56,15 +73,22 @@ pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options)
 		.retention_ms =
 			options->has_retain ? options->retain_hours * PGF_HOUR_MS : own_ms};
 	if (vacuum->retention_ms > own_ms)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot retain %s of table \"%s\", which keeps only %s",
-					   pgf_format_period(vacuum->retention_ms), log->table->label,
-					   pgf_format_period(own_ms)),
-				errdetail("Checkpoints forget the files that were removed before that, "
-						  "so Spark would delete them whatever it was told to retain."),
-				errhint("Raise the table's retention with fabric.set_retention(), or "
-						"leave retain out."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot retain %s of table \"%s\", which keeps only %s",
+				   pgf_format_period(vacuum->retention_ms), log->table->label,
+				   pgf_format_period(own_ms)),
+			errdetail("Checkpoints forget the files that were removed before that, "
+					  "so a vacuum would delete them whatever it was told to retain."),
+			errhint("Raise the table's retention with fabric.set_retention(), or "
+					"leave retain out."));
 	return vacuum;
+}
+
+bool
+pgf_vacuum_is_exact(const PgfVacuum *vacuum)
+{
+	return vacuum->table->server != NULL && vacuum->engine->vacuum.deletes_exactly;
 }
 
 typedef struct Runtime
@@ -137,30 +161,38 @@ release_survey(void *vacuum)
 	pgf_vacuum_close(((PgfVacuum *) vacuum)->survey);
 }
 
+/* "plan" says what sort of survey to make, and gets the rest. */
 static void
-survey(PgfVacuum *vacuum, bool proof, int64 last_start_ms)
+survey(PgfVacuum *vacuum, PgfVacuumPlan plan, int64 last_start_ms)
 {
-	bool lacks_lite = vacuum->options.lite && has_old_runtime(vacuum->table);
-	int64 now_ms = pgf_epoch_ms();
-	Surveying surveying = {
-		{.location = vacuum->location,
-		 .now_ms = now_ms,
-		 .cutoff_ms = now_ms - vacuum->retention_ms,
-		 .lite = vacuum->options.lite,
-		 .lacks_lite = lacks_lite,
-		 .proof = proof,
-		 .last_cutoff_ms = Max(now_ms, last_start_ms) - vacuum->retention_ms},
-		vacuum};
+	plan.location = vacuum->location;
+	plan.lite = vacuum->options.lite;
+	plan.lacks_lite = plan.lite && !plan.exact && has_old_runtime(vacuum->table);
+	plan.now_ms = pgf_epoch_ms();
+	plan.cutoff_ms = plan.now_ms - vacuum->retention_ms;
+	plan.last_cutoff_ms = Max(plan.now_ms, last_start_ms) - vacuum->retention_ms;
 
 	pgf_release_with_context(release_survey, vacuum);
-	pgf_table_log_run(vacuum->log, survey_step, &surveying);
+	pgf_table_log_run(vacuum->log, survey_step, &(Surveying){plan, vacuum});
 	spare_metadata_folders(vacuum);
+	if (vacuum->options.relation != NULL)
+		pgf_apply_inventory(vacuum);
 }
 
 void
 pgf_vacuum_look(PgfVacuum *vacuum)
 {
-	survey(vacuum, false, 0);
+	survey(vacuum, (PgfVacuumPlan){.finds_damage = true}, 0);
+}
+
+PgfVacuum *
+pgf_survey_storage(PgfTableLog *log, int64 cutoff_ms)
+{
+	PgfVacuum *vacuum = pgf_vacuum_open(log, &(PgfVacuumOptions){0});
+
+	vacuum->retention_ms = pgf_epoch_ms() - cutoff_ms;
+	survey(vacuum, (PgfVacuumPlan){.proof = true}, 0);
+	return vacuum;
 }
 
 static PgfVacuumSchedule
@@ -171,7 +203,7 @@ schedule_of(const PgfVacuum *vacuum, const PgfJob *job)
 	int64 now_ms = pgf_epoch_ms();
 	int64 deadline_ms;
 
-	if (job == NULL && vacuum->table->folder != NULL)
+	if (server == NULL)
 		return (PgfVacuumSchedule){now_ms, now_ms, .checks_at_start = true};
 	deadline_ms = job ? job->deadline_ms : now_ms + server->job_timeout_ms;
 	return (PgfVacuumSchedule){deadline_ms - server->job_timeout_ms, deadline_ms,
@@ -181,36 +213,21 @@ schedule_of(const PgfVacuum *vacuum, const PgfJob *job)
 void
 pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job)
 {
+	PgfVacuumPlan plan = {
+		.finds_damage = true, .proof = true, .exact = pgf_vacuum_is_exact(vacuum)};
 	PgfVacuumSchedule schedule = schedule_of(vacuum, job);
 
-	survey(vacuum, true, pgf_last_start(&schedule));
+	/* An exact vacuum keeps to the survey's cutoff, so it may start at any time. */
 	vacuum->job = job;
-	vacuum->timing = pgf_vacuum_timing(vacuum->survey, &schedule);
-}
-
-int64
-pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes)
-{
-	const PgfVacuumFile *files = vacuum->survey->files.items;
-	int64 count = 0;
-
-	*bytes = 0;
-	for (size_t i = 0; i < vacuum->survey->files.count; i++)
-	{
-		if (files[i].spared)
-			continue;
-		count++;
-		if (*bytes < 0 || files[i].size < 0 ||
-			pg_add_s64_overflow(*bytes, files[i].size, bytes))
-			*bytes = -1;
-	}
-	return count;
+	survey(vacuum, plan, plan.exact ? 0 : pgf_last_start(&schedule));
+	if (!plan.exact)
+		vacuum->timing = pgf_vacuum_timing(vacuum->survey, &schedule);
 }
 
 List *
 pgf_vacuum_damage(PgfVacuum *vacuum)
 {
-	const PgfDamage *damage = pgf_find_damage(vacuum->log);
+	const PgfDamage *damage = &vacuum->survey->damage;
 	PgfVacuumFile *files = vacuum->survey->files.items;
 
 	if (damage->kinds[PGF_DAMAGE_DROPPED].count > 0 ||
@@ -263,10 +280,56 @@ path_blockers(const PgfVacuumSurvey *survey)
 		blockers = pgf_add_blocker(
 			blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
 			psprintf("its folder holds another table, with the log \"%s\", whose data "
-					 "Spark would take for leftovers",
+					 "a vacuum would take for leftovers",
 					 pgf_readable(survey->nested_log)),
 			"Move that table elsewhere, or delete it.");
 	return blockers;
+}
+
+List *
+pgf_keep_or_block(PgfVacuum *vacuum, List *blockers, const char *who, const char *cause,
+				  const char *hint)
+{
+	if (!vacuum->survey->plan.exact)
+		return pgf_add_blocker(blockers, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST, cause,
+							   hint);
+	vacuum->kept_for = list_append_unique(vacuum->kept_for, makeString(pstrdup(who)));
+	return blockers;
+}
+
+/*
+ * A job for Spark fails behind a raise instead: see pgf_wanted_raise().  A retain that
+ * is shorter than the table's overrides the table's retention, however long that gets.
+ */
+static void
+keep_for_raise(PgfVacuum *vacuum)
+{
+	PgfVacuumSurvey *survey = vacuum->survey;
+	const PgfRaise *raise;
+
+	if (!survey->plan.exact || vacuum->retention_ms < vacuum->table_retention_ms)
+		return;
+	raise = pgf_longest_raise(vacuum->table, vacuum->job, vacuum->retention_ms);
+	if (raise != NULL &&
+		pgf_vacuum_need_window(survey, survey->plan.now_ms - raise->retention_ms) > 0)
+		pgf_keep_or_block(vacuum, NIL,
+						  psprintf("job %s, which raises the retention to %s",
+								   pgf_field(raise->job, "job_id"),
+								   pgf_format_period(raise->retention_ms)),
+						  NULL, NULL);
+}
+
+/* Returns whether a hold or a raise has been added since the last call. */
+static bool
+renew_stamps(PgfVacuum *vacuum)
+{
+	int64 holds = pgf_holds_stamp();
+	int64 raises = pgf_raises_stamp();
+	bool is_new = holds != vacuum->holds_stamp || raises != vacuum->raises_stamp;
+
+	vacuum->holds_stamp = holds;
+	vacuum->raises_stamp = raises;
+	return is_new;
 }
 
 List *
@@ -274,8 +337,60 @@ pgf_vacuum_blockers(PgfVacuum *vacuum, Oid role)
 {
 	List *blockers = pgf_vacuum_damage(vacuum);
 
+	if (vacuum->job != NULL)
+		renew_stamps(vacuum);
+	keep_for_raise(vacuum);
 	blockers = list_concat(blockers, pgf_hold_blockers(vacuum));
 	blockers = list_concat(blockers, window_blockers(vacuum));
 	blockers = list_concat(blockers, path_blockers(vacuum->survey));
 	return list_concat(blockers, pgf_clone_blockers(vacuum, role));
+}
+
+List *
+pgf_new_promise_blockers(PgfVacuum *vacuum)
+{
+	return renew_stamps(vacuum) ? pgf_vacuum_blockers(vacuum, vacuum->job->role) : NIL;
+}
+
+const char *
+pgf_format_files(PgfVacuumTotal total)
+{
+	const char *files = pgf_counted(total.files, "file");
+
+	return total.files > 0 && total.bytes >= 0
+			   ? psprintf("%s (%s)", files, pgf_format_bytes(total.bytes))
+			   : files;
+}
+
+const char *
+pgf_kept_for(const PgfVacuum *vacuum)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach (cell, vacuum->kept_for)
+		appendStringInfo(&text, "%s%s", text.len > 0 ? " and " : "",
+						 strVal(lfirst(cell)));
+	return text.len > 0 ? text.data : NULL;
+}
+
+const char *
+pgf_describe_kept(const PgfVacuum *vacuum)
+{
+	PgfVacuumTotal kept = pgf_vacuum_kept(vacuum->survey);
+	const char *who = pgf_kept_for(vacuum);
+
+	/* The watch on the log keeps files for a raise that another program has made. */
+	return kept.files > 0 ? psprintf("%s kept for %s", pgf_format_files(kept),
+									 who ? who : "a longer retention")
+						  : NULL;
+}
+
+const char *
+pgf_lite_fallback(const PgfVacuum *vacuum)
+{
+	if (!vacuum->survey->lite_impossible)
+		return NULL;
+	return vacuum->survey->plan.lacks_lite ? PGF_NO_LITE : PGF_LITE_TOO_LATE;
 }

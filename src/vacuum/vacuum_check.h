@@ -1,6 +1,14 @@
 /*
  * vacuum_check.h
- *	  What one vacuum would delete, and whether it may.
+ *	  Decides what one vacuum would delete, and whether it may run.
+ *
+ * Open a PgfVacuum on a table's log, call pgf_vacuum_prove(), and then ask for its
+ * blockers.  Previews, requests and jobs all do that, so they cannot disagree.
+ *
+ * The result depends on the engine.  Spark chooses the files itself, so one that a
+ * hold, a clone or a queued raise of the retention needs is a blocker.  An engine that
+ * deletes exactly what it is given just keeps such a file, and the list of files is
+ * therefore final only after pgf_vacuum_blockers().
  *
  * Everything lasts as long as the current memory context, can throw, and needs no
  * transaction.
@@ -14,15 +22,21 @@
 #include "table/table_log.h"
 #include "vacuum/vacuum_timing.h"
 
+/* Why a full vacuum stands in for LITE. */
+#define PGF_NO_LITE "this runtime has no LITE"
+#define PGF_LITE_TOO_LATE "commits that LITE needs have been cleaned up"
+
 /* All zeros is a full vacuum at the table's own retention. */
 typedef struct PgfVacuumOptions
 {
 	bool has_retain;
 	int64 retain_hours;
 	bool lite;
-	const char *inventory;
+	const char *inventory; /* the location of a lakehouse table that lists the files */
+	const char *relation;  /* or the qualified name of a PostgreSQL one */
 	const char *path_like;
 	bool force;
+	const char *asked_engine; /* for a new request; a job's row has its own column */
 } PgfVacuumOptions;
 
 typedef struct PgfVacuum
@@ -35,7 +49,7 @@ typedef struct PgfVacuum
 	int64 table_retention_ms;
 	int64 retention_ms;
 
-	PgfVacuumSurvey *survey; /* NULL until pgf_vacuum_look() */
+	PgfVacuumSurvey *survey; /* NULL until it is looked at or proved */
 
 	/* With a proof. */
 	const PgfJob *job; /* that is about to be submitted; NULL for a forecast */
@@ -44,30 +58,56 @@ typedef struct PgfVacuum
 	/* Set with the blockers. */
 	bool is_held; /* by a hold or a clone */
 	bool has_clones;
+	List *kept_for; /* who needs the files that are kept, as noun phrases */
+	int64 holds_stamp;
+	int64 raises_stamp;
 } PgfVacuum;
 
-/* Reads the options that actions/vacuum.h describes. */
+/* Convert the options from and to those of a job's row. */
 extern PgfVacuumOptions pgf_vacuum_options(const PgfJob *job);
+extern char *pgf_write_vacuum_options(const PgfVacuumOptions *options);
 
 /* Refuses a retention longer than the table's, which no engine can keep. */
 extern PgfVacuum *pgf_vacuum_open(PgfTableLog *log, const PgfVacuumOptions *options);
 
-/* Finds the files. */
+/* Would the engine delete just the survey's files?  A bare folder has no engine. */
+extern bool pgf_vacuum_is_exact(const PgfVacuum *vacuum);
+
+/* Finds the files that Spark would delete, which needs no proof. */
 extern void pgf_vacuum_look(PgfVacuum *vacuum);
 
-/* The same, with a proof for this job; if NULL, for one that started now. */
+/* Finds the files, with a proof for this job; if NULL, for one that started now. */
 extern void pgf_vacuum_prove(PgfVacuum *vacuum, const PgfJob *job);
 
-/* Counts the files that are not spared.  The bytes are -1 if any size is unknown. */
-extern int64 pgf_vacuum_total(const PgfVacuum *vacuum, int64 *bytes);
+/*
+ * A proof for a full vacuum at this cutoff, only to tell what storage has and lacks.
+ * It has no blockers to ask for.
+ */
+extern PgfVacuum *pgf_survey_storage(PgfTableLog *log, int64 cutoff_ms);
 
 /*
- * Finds the damage that stops a vacuum.  If a file that the snapshot does not name
- * could be the only copy of live rows, none of the files is listed for deletion.
+ * The PgfBlockers that damage puts up.  If a file that the snapshot does not name could
+ * be the only copy of live rows, all the files are spared.
  */
 extern List *pgf_vacuum_damage(PgfVacuum *vacuum);
 
-/* The PgfBlockers to it, as this role finds them.  Needs a proof. */
+/* All the PgfBlockers, as this role finds them.  Needs a proof. */
 extern List *pgf_vacuum_blockers(PgfVacuum *vacuum, Oid role);
+
+/* For a running job: looks at holds, raises and clones again, if any is new. */
+extern List *pgf_new_promise_blockers(PgfVacuum *vacuum);
+
+/*
+ * Reports that "who" needs some files at risk.  That is noted if the vacuum keeps them,
+ * and else added to the blockers with this cause and hint.
+ */
+extern List *pgf_keep_or_block(PgfVacuum *vacuum, List *blockers, const char *who,
+							   const char *cause, const char *hint);
+
+/* Words for people.  All but the first are NULL if there is nothing to say. */
+extern const char *pgf_format_files(PgfVacuumTotal total);
+extern const char *pgf_kept_for(const PgfVacuum *vacuum);
+extern const char *pgf_describe_kept(const PgfVacuum *vacuum);
+extern const char *pgf_lite_fallback(const PgfVacuum *vacuum);
 
 #endif

@@ -1,13 +1,9 @@
 /*
  * vacuum_lapse.c
- *	  What can void a vacuum's proof once it is made.
- *
- * Spark does not look again once it has its list of files.  All that we can do for a
- * submitted vacuum is to cancel it, and the sooner we do, the fewer files go.
+ *	  The checks of a vacuum that Spark is running, made at each poll.
  */
 #include "postgres.h"
 
-#include "fabric/rest/discovery.h"
 #include "jobs/engine.h"
 #include "pg/try.h"
 #include "pg/wait.h"
@@ -53,22 +49,15 @@ record_figure(const PgfJob *job, const char *name, int64 value)
 const char *
 pgf_wanted_raise(const PgfJob *job, int64 retention_ms)
 {
-	ListCell *cell;
+	const PgfRaise *raise = pgf_vacuum_options(job).force
+								? NULL
+								: pgf_longest_raise(job->table, job, retention_ms);
 
-	if (pgf_vacuum_options(job).force)
-		return NULL;
-	foreach (cell, pgf_pending_raises(pgf_lakehouse(job->table->server)->id, job))
-	{
-		const PgfRaise *raise = lfirst(cell);
-
-		if (pgf_field_count(raise->job, "table_id") == job->table_id &&
-			raise->retention_ms > retention_ms)
-			return psprintf("job %s, which raises its retention to %s, is in state %s",
+	return raise ? psprintf("job %s, which raises its retention to %s, is in state %s",
 							pgf_field(raise->job, "job_id"),
 							pgf_format_period(raise->retention_ms),
-							pgf_field(raise->job, "state"));
-	}
-	return NULL;
+							pgf_field(raise->job, "state"))
+				 : NULL;
 }
 
 /* A raise on any other table may be a clone's, which takes a new search to tell. */
@@ -84,6 +73,7 @@ search_after_raise(void *argument)
 	if (stamp == pgf_figure_before(job, "raises"))
 		return;
 	vacuum = pgf_vacuum_open(pgf_table_log_open(job->table), &options);
+	vacuum->engine = job->engine;
 	pgf_vacuum_prove(vacuum, job);
 	pgf_refuse("vacuum", job->table, pgf_clone_blockers(vacuum, job->role));
 	record_figure(job, "raises", stamp);

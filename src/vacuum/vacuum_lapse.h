@@ -1,8 +1,11 @@
 /*
  * vacuum_lapse.h
- *	  What can void a vacuum's proof once it is made.
+ *	  Notices that the proof of a vacuum that Spark is running no longer holds.
  *
- * Everything can throw, and needs no transaction.
+ * Spark does not look at the log again once it has its list of files.  So each poll
+ * asks pgf_vacuum_must_stop() whether a RESTORE or a raise of the retention has come
+ * since, and the sooner the job is then cancelled, the fewer files go.  Everything can
+ * throw, and needs no transaction.
  */
 #ifndef PGF_VACUUM_LAPSE_H
 #define PGF_VACUUM_LAPSE_H
@@ -12,8 +15,7 @@
 /* A number in a submitted vacuum's PgfJob.before, or 0. */
 extern int64 pgf_figure_before(const PgfJob *job, const char *name);
 
-/* The job that would raise the vacuumed table's retention above this, in words; or
- * NULL. */
+/* Describes the job that would raise the table's retention above this; or NULL. */
 extern const char *pgf_wanted_raise(const PgfJob *job, int64 retention_ms);
 
 /* PgfAction.must_stop.  Leaves the cause in PgfJob.before, as "lapse". */

@@ -1,14 +1,14 @@
 /*
  * vacuum_timing.c
- *	  When a vacuum may start, given the moments at which it would take a file early.
+ *	  Fits a vacuum by Spark between the unsafe periods of its table.
  *
  * A longer RETAIN is no cure for an unsafe period, since Spark's snapshot drops a
- *tombstone by the table's own retention.  Our code in Spark therefore lists the files,
- *sits out the unsafe periods that have begun, and deletes just those files.  It is
- *started where that wait is short.
+ * tombstone by the table's own retention.  Our code in Spark therefore lists the files,
+ * waits for the unsafe periods that have begun to pass, and deletes just those files.
+ * We start it at a time when that wait is short.
  *
  * Fabric's maintenance job takes no list, so it can only be kept away from unsafe
- *periods. Where they leave no room, it gets the time with the shortest.
+ * periods.  Where they leave no room, it gets the time with the shortest ones.
  */
 #include "postgres.h"
 
@@ -21,8 +21,7 @@
 /* A job that waits in our queue holds up the later jobs of its table. */
 #define LONGEST_QUEUING_MS (2 * PGF_HOUR_MS)
 
-/* A job tries to meet no unsafe period over the first, and refuses any over the last.
- */
+/* Prefer a start that meets no unsafe period over 10 minutes, and refuse an hour. */
 #define BRIEF_WAIT_MS PGF_START_ALLOWANCE_MS
 #define LONGEST_UNSAFE_PERIOD_MS PGF_HOUR_MS
 
@@ -30,11 +29,10 @@
 #define UNGUARDED_RUN_MS PGF_HOUR_MS
 #define CANCEL_NOTICE_MS (5 * INT64CONST(60000))
 
-/* One this long is a tombstone that is lost or wrong, and no writer's lag. */
+/* No writer lags this long, so a tombstone has been lost or wrongly dated. */
 #define GRAVE_UNSAFE_PERIOD_MS PGF_DAY_MS
 
-/* Unsafe periods are merged over this fraction of their distance, which keeps them few.
- */
+/* To keep the list short, periods far from now are merged more coarsely. */
 #define MERGING_FRACTION 8
 #define LEAST_MERGING_MS 1000
 
@@ -105,7 +103,11 @@ longest_between(const PgfVacuumSurvey *survey, int64 first_ms, int64 last_ms)
 	return longest_ms;
 }
 
-/* The runner may be down when it should cancel, so nothing grave may lie ahead. */
+/*
+ * For an engine that runs none of our code.  We cancel it before the next unsafe
+ * period, but may be down by then, so no grave one may lie anywhere before its last
+ * start.
+ */
 static PgfVacuumTiming
 time_unguarded(const PgfVacuumSurvey *survey, const PgfVacuumSchedule *schedule)
 {

@@ -1,6 +1,10 @@
 /*
  * vacuum_timing.h
- *	  When a vacuum may start, given the moments at which it would take a file early.
+ *	  Chooses when Spark may start a vacuum, so that it takes no file early.
+ *
+ * Spark goes by the dates of tombstones, and these are earlier than their commits.  The
+ * survey lists the "unsafe periods" that result, and pgf_vacuum_timing() finds a start
+ * that avoids them.  A native vacuum goes by the commits, and needs none of this.
  *
  * Times are in milliseconds since 1970.  Results are palloc'd.
  */
@@ -12,8 +16,7 @@
 /* From a statement's last look at the clock to the moment Spark fixes its cutoff. */
 #define PGF_START_ALLOWANCE_MS (10 * INT64CONST(60000))
 
-/* A statement that starts late may meet any unsafe period, and is billed while it
- * waits. */
+/* The longest that a statement waits for an unsafe period to pass.  That is billed. */
 #define PGF_LONGEST_WAIT_MS (70 * INT64CONST(60000))
 
 /* The time that a job has. */

@@ -325,8 +325,9 @@ static void
 judge_vacuum(void *argument)
 {
 	Visit *visit = argument;
+	PgfVacuumOptions options = {.asked_engine = pgf_field(visit->due, "engine")};
 	PgfVacuumProposal proposal =
-		pgf_propose_vacuum(visit->table, visit->role, &(PgfVacuumOptions){0});
+		pgf_propose_vacuum(visit->table, visit->role, &options);
 
 	if (proposal.files > 0)
 		propose(visit, "vacuum", &proposal.request,

@@ -43,6 +43,7 @@ def open_alerts(db):
     return rows(db, "SELECT kind, message FROM fabric.alerts WHERE resolved_at IS NULL")
 
 
+@pytest.mark.usefixtures("livy")
 def test_lost_rows_fail_the_job_and_hold_the_version_before(fabric, sales, log):
     while_running(fabric, log, [add("other", rows=40)], rewrite(add("new", rows=ROWS - 40)))
     job = job_in_state(sales, queue(sales, "maybe_optimize('t', then_vacuum => true)"), "failed")

@@ -59,7 +59,7 @@ def test_no_string_spans_lines():
         ("write_checkpoint('t')", set()),
         ("set_retention('t', '30 days')", set()),
         ("analyze_table('t')", set()),
-        ("vacuum('t')", {"confirmed_inventory"}),
+        ("vacuum('t', engine => 'livy')", {"confirmed_inventory"}),
         ("vacuum('t', lakehouse_inventory => 't')", set()),
     ],
 )

@@ -104,7 +104,7 @@ def test_dump_and_restore(fabric, lakehouse, cluster, database, sales, target, f
         assert_paused_until_resumed(fabric, copy)
         assert scalar(copy, "SELECT max(job_id) FROM fabric.jobs") > live
         with pytest.raises(psycopg.Error, match="the auditors"):
-            copy.execute("SELECT fabric.vacuum('held')")
+            copy.execute("SELECT fabric.vacuum('held', engine => 'livy')")
         make_table(lakehouse, "later")
         sweep(copy)
         assert fleet(copy)["later"] == "healthy"

@@ -161,7 +161,7 @@ def assert_like_a_fresh_installation(cluster, db):
 
 def assert_in_working_order(lakehouse, db):
     with pytest.raises(psycopg.Error, match="the auditors"):
-        db.execute("SELECT fabric.vacuum('held')")
+        db.execute("SELECT fabric.vacuum('held', engine => 'livy')")
     make_table(lakehouse, "later")
     sweep(db)
     assert fleet(db)["later"] == "healthy"

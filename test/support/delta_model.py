@@ -70,6 +70,7 @@ class Table:
     """The tombstones that each one kept, with their times."""
     first_commit: int = 0
     holds: list[int] = field(default_factory=list)
+    holds_of_one_version: list[int] = field(default_factory=list)
     queued_retention_days: int = 0
 
     @property
@@ -146,8 +147,9 @@ def _window(table: Table, cause: str, since: int) -> list[Promise]:
     return _promises(table, cause, max(older - 1, 0), older)
 
 
-def _hold(table: Table, number: int) -> list[Promise]:
-    return _promises(table, "hold", number, number)
+def _hold(table: Table, number: int, *, only_version: bool = False) -> list[Promise]:
+    promises = _promises(table, "hold", number, number)
+    return promises[:1] if only_version else promises
 
 
 @dataclass
@@ -162,8 +164,8 @@ class Lake:
     def is_readable(self, promise: Promise) -> bool:
         return promise.table.is_in_log(promise.number) and self.has(promise.needs)
 
-    def can_hold(self, table: Table, number: int) -> bool:
-        return all(map(self.is_readable, _hold(table, number)))
+    def can_hold(self, table: Table, number: int, *, only_version: bool) -> bool:
+        return all(map(self.is_readable, _hold(table, number, only_version=only_version)))
 
     def promises(self, now: int, vacuumed: Table, retain_days: int) -> list[Promise]:
         found = []
@@ -174,6 +176,8 @@ class Lake:
                 found += _window(table, "queued raise", now - table.queued_retention_days * DAY_MS)
             if table.holds:
                 found += _hold(table, min(table.holds))
+            for number in table.holds_of_one_version:
+                found += _hold(table, number, only_version=True)
         return found
 
     def doomed(self, now: int, table: Table, retain_days: int) -> set[Blob]:

@@ -40,6 +40,7 @@ def other(db, lake):
         "file:{root}/orders/v0.parquet",
         "file://{root}//orders/./v0.parquet",
         "FILE://localhost{root}/orders/v0.parquet",
+        "file:{link}/orders/v0.parquet",
         "../../lake/orders/v0.parquet",
     ],
 )

@@ -19,6 +19,8 @@ from support.written_tables import (
     remove,
 )
 
+pytestmark = pytest.mark.usefixtures("livy")
+
 
 @pytest.fixture(autouse=True)
 def no_spark(fabric):
@@ -149,7 +151,7 @@ def test_no_clone_is_held_while_its_source_is_vacuumed(sales, fabric, lakehouse,
     clone(lakehouse.table_folder("c"), source).commit(8, remove("", path=f"{source}/v0.parquet"))
     WrittenTable(lakehouse.table_folder("other")).commit(20, add("a"))
     clone(lakehouse.table_folder("unrelated"), lakehouse.table_uri("other"), "a")
-    sales.execute("ALTER SERVER sales OPTIONS (ADD engine 'maintenance_job')")
+    sales.execute("ALTER SERVER sales OPTIONS (SET engine 'maintenance_job')")
     fabric.scheduler.script.hold_queue = True
     job = job_in_state(sales, queue(sales, "vacuum('t')"), "running")["job_id"]
 

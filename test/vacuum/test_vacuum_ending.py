@@ -11,6 +11,8 @@ from support.vacuum_calls import queue
 from support.waiting import wait_for
 from support.written_tables import WrittenTable, add, change_file, days_ago, remove, vector
 
+pytestmark = pytest.mark.usefixtures("livy")
+
 OLD = [f"old{number}" for number in range(10)]
 RESTORE = {"commitInfo": {"operation": "RESTORE"}}
 
@@ -88,7 +90,7 @@ def test_a_needed_file_that_went_fails_the_job(sales, fabric, table, script, end
 
 @pytest.mark.parametrize("cure", ["undelete", "remove", "drop"])
 def test_the_alert_lasts_until_the_files_are_back_or_needless(sales, fabric, table, cure):
-    sales.execute("ALTER SERVER sales OPTIONS (ADD engine 'maintenance_job')")
+    sales.execute("ALTER SERVER sales OPTIONS (SET engine 'maintenance_job')")
     fabric.scheduler.script.hold_queue = True
     job = running(sales)
     delete(table, *OLD)

@@ -1,25 +1,30 @@
-"""On random histories, vacuums and holds are allowed just when a model of Delta finds no harm.
+"""On random histories, vacuums and holds do just what a model of Delta finds harmless.
 
-No job runs. When a vacuum is allowed, the model deletes what Spark would.
+Spark's vacuum must be refused if it would break a promise, and a native one must keep what the
+promise needs. Mostly no job runs, and the model deletes the files itself.
 """
 
 import random
 from collections import Counter
+from typing import ClassVar
 
-from psycopg import errors
+import pytest
+from psycopg import Rollback, errors
 
 from support.ageing import DAY_MS, HOUR_MS
-from support.delta_model import Lake, blobs
+from support.delta_model import Blob, Lake, blobs
 from support.delta_model_files import SPELLINGS, LakeFiles, Placement
 from support.delta_model_writers import Writers
+from support.jobs import job_in_state
 from support.servers import create_server
-from support.vacuum_histories import seeds
+from support.vacuum_histories import files_of, seeds
 from support.written_tables import days_ago
 
 # The last two are rare: only a held feed needs a file, in the table and in a clone's source.
 USUAL_SEEDS = "1-60,205,304"
 WEEK_MS = 7 * DAY_MS
 JOB_TIMEOUT_MS = 6 * HOUR_MS
+ONE_REAL_JOB_IN = 5
 REFUSALS = (errors.ObjectNotInPrerequisiteState, errors.DependentObjectsStillExist)
 
 
@@ -30,15 +35,25 @@ class Disagreement(Exception):
 class History:
     """Weeks of other programs' work, and then a few calls of ours among more of it."""
 
+    SHARES: ClassVar = {
+        "vacuums that deleted files": 0.25,
+        "holds accepted": 0.25,
+        "holds of one version": 0.03,
+        "holds refused": 0.03,
+        "raises queued": 0.1,
+    }
+    """How often each thing must happen, for agreement to prove anything."""
+
     def __init__(self, seed, db, lakehouses, tally):
         self.db, self.lakehouses, self.tally = db, lakehouses, tally
-        self.rng = random.Random(seed)
+        self.seed, self.rng = seed, random.Random(seed)
         self.lake = Lake()
         self.files = LakeFiles(self.lake)
         self.writers = Writers(self.lake, self.rng, f"t{seed}")
         self.now = days_ago(0)
         self.story = []
         self.raises = {}
+        self.job = None
 
     def run(self):
         rng, tables = self.rng, self.lake.tables
@@ -56,8 +71,11 @@ class History:
                 step(rng.choice(tables))
             littered = [table for table in tables if self.lake.doomed(self.now, table, 7)]
             self.vacuum(rng.choice(littered * 4 + tables))
-            if held := [table for table in tables if table.holds]:
+            if held := [table for table in tables if table.holds or table.holds_of_one_version]:
                 self.release(rng.choice(held))
+
+    def finish(self):
+        """Runs once the history's transaction has ended."""
 
     def part_of_day(self):
         """Of an age. At 0.8, a commit leaves its window before the job's deadline.
@@ -101,19 +119,22 @@ class History:
             n for n, v in enumerate(table.versions) if v.removed and v.time < self.now - WEEK_MS
         ]
         number = self.rng.choice([self.rng.randrange(len(table.versions)), *drops[-1:]])
-        is_whole = self.lake.can_hold(table, number)
-        _, refusal = self.call("add_hold", table, f", 'audit', {number}")
+        only = self.seed % 3 == 0 and self.rng.random() < 0.6
+        is_whole = self.lake.can_hold(table, number, only_version=only)
+        _, refusal = self.call("add_hold", table, f", 'audit', {number}, only_version => {only}")
         self.tally["holds refused" if refusal else "holds accepted"] += 1
         if refusal and is_whole:
             raise Disagreement("a hold was refused, though nothing is lost")
         if not refusal and not is_whole:
             raise Disagreement("a hold was accepted on what is already lost")
         if not refusal:
-            table.holds.append(number)
+            (table.holds_of_one_version if only else table.holds).append(number)
+            self.tally["holds of one version"] += only
 
     def release(self, table):
         self.call("release_hold", table, ", 'audit'")
         table.holds.clear()
+        table.holds_of_one_version.clear()
 
     def queue_raise(self, table):
         if table not in self.raises:
@@ -131,14 +152,30 @@ class History:
         table.queued_retention_days = 0
         self.story.append(f"the raise of {table.name} has run")
 
-    def vacuum(self, table):
-        if table in self.raises:
-            self.finish_raise(table)
+    def choose_retention(self, table):
         days, retain = table.latest.properties.retention_days, ""
         if self.rng.random() < 0.15:
             days = self.rng.randint(1, days)
             retain = f", retain => '{days} days'"
-        force = ", force => true" if retain or days < 7 else ""
+        return days, retain, ", force => true" if retain or days < 7 else ""
+
+    def is_damaged(self, table):
+        """The manual says that these refuse a vacuum, whatever it would delete."""
+        held = [(t, n) for t in self.lake.tables for n in t.holds + t.holds_of_one_version]
+        has_lost_hold = any(not t.is_in_log(n) for t, n in held)
+        return has_lost_hold or not self.lake.has(blobs(table.latest.live))
+
+
+class SparkHistory(History):
+    SHARES: ClassVar = History.SHARES | {
+        "vacuums refused for a clone": 0.05,
+        "vacuums refused for the table": 0.05,
+    }
+
+    def vacuum(self, table):
+        if table in self.raises:
+            self.finish_raise(table)
+        days, retain, force = self.choose_retention(table)
         doomed = self.lake.doomed(self.now, table, days)
         if self.rng.random() < 0.1:
             listed, _ = self.call("vacuum_dry_run", table, retain)
@@ -171,23 +208,102 @@ class History:
         doomed = self.lake.doomed(deleted_at or promised_at, table, days)
         return [p for p in self.lake.promises(promised_at, table, days) if p.needs & doomed]
 
-    def is_damaged(self, table):
-        """The manual says that these refuse a vacuum, whatever it would delete."""
-        has_lost_hold = any(not t.is_in_log(n) for t in self.lake.tables for n in t.holds)
-        return has_lost_hold or not self.lake.has(blobs(table.latest.live))
+
+class NativeHistory(History):
+    SHARES: ClassVar = History.SHARES | {
+        "vacuums that kept files for a clone": 0.05,
+        "vacuums that kept files for the table": 0.05,
+        "real jobs that deleted files": 0.05,
+    }
+
+    def run(self):
+        super().run()
+        if self.seed % ONE_REAL_JOB_IN == 0:
+            tables = self.lake.tables
+            table = max(tables, key=lambda table: len(self.lake.doomed(self.now, table, 7)))
+            self.check_vacuum(table, for_real=True)
+
+    def vacuum(self, table):
+        """A history that ends with a real job leaves all its old files to that."""
+        if self.seed % ONE_REAL_JOB_IN != 0:
+            self.check_vacuum(table, for_real=False)
+
+    def check_vacuum(self, table, *, for_real):
+        # A raise that is behind the vacuum in the queue counts, unless retain overrides it.
+        is_overtaken = not for_real and self.rng.random() < 0.5
+        if table in self.raises and not is_overtaken:
+            self.finish_raise(table)
+        days, retain, force = self.choose_retention(table)
+        promises = self.lake.promises(self.now, table, days)
+        if days < table.latest.properties.retention_days:
+            promises = [p for p in promises if p.table is not table or p.cause != "queued raise"]
+
+        queued, refusal = self.call("vacuum", table, retain + force, keep=for_real)
+        if refusal and not self.is_damaged(table):
+            raise Disagreement("a vacuum was refused, though it could keep what is needed")
+        if refusal:
+            self.tally["vacuums refused amid earlier losses"] += 1
+            return
+
+        listed, _ = self.call("vacuum_dry_run", table, retain)
+        gone = {Blob(table.name, path) for path, *_ in listed}
+        [(count, *_)], _ = self.call("vacuum_summary", table, retain)
+        if count != len(gone):
+            raise Disagreement("the summary counts other files than the preview lists")
+        self.judge(table, gone, self.lake.doomed(self.now, table, days), promises)
+        self.lake.delete(gone)
+        if for_real:
+            self.job = queued[0][2]
+            self.tally["real jobs that deleted files"] += bool(gone)
+
+    def judge(self, table, gone, doomed, promises):
+        if not gone <= doomed:
+            raise Disagreement(f"Spark would not delete {gone - doomed}")
+        if broken := [p for p in promises if p.needs & gone and self.lake.is_readable(p)]:
+            raise Disagreement(f"a vacuum breaks {broken[0]}")
+        if needless := doomed - gone - {blob for p in promises for blob in p.needs}:
+            raise Disagreement(f"nobody needs {needless}")
+        self.tally["vacuums that deleted files" if gone else "vacuums of nothing"] += 1
+        for is_own in {p.table is table for p in promises if p.needs & (doomed - gone)}:
+            self.tally[f"vacuums that kept files for {'the table' if is_own else 'a clone'}"] += 1
+
+    def finish(self):
+        if self.job is None:
+            return
+        assert job_in_state(self.db, self.job, "succeeded")["engine"] == "native"
+        stored = {
+            Blob(name, path)
+            for name, placement in self.files.placements.items()
+            for path in files_of(placement.lakehouse.table_folder(name))
+            if not path.startswith("_delta_log/")
+        }
+        self.db.execute("SELECT fabric.cancel(job_id) FROM fabric.jobs WHERE finished_at IS NULL")
+        self.db.execute("SELECT fabric.release_hold(hold_id) FROM fabric.holds")
+        if stored != self.lake.storage.keys():
+            raise Disagreement(
+                f"the job and the preview differ on {stored ^ self.lake.storage.keys()}"
+            )
 
 
-def test_nothing_promised_is_lost_and_nothing_harmless_is_refused(fabric, lakehouse, sales):
+@pytest.mark.parametrize(("kind", "engine"), [(SparkHistory, "livy"), (NativeHistory, None)])
+def test_nothing_promised_is_lost_and_nothing_harmless_is_refused(
+    fabric, lakehouse, db, kind, engine
+):
+    fabric.livy.script.hold_start = True  # so a raise stays pending
     gold = lakehouse.workspace.add_lakehouse("Gold")
-    create_server(sales, fabric, gold, "gold")
+    create_server(db, fabric, lakehouse, "sales", {"engine": engine})
+    create_server(db, fabric, gold, "gold", {"engine": engine})
     chosen = seeds("PGF_MODEL_SEEDS", USUAL_SEEDS)
     tally, failures = Counter(), {}
     for seed in chosen:
-        history = History(seed, sales, [lakehouse, gold], tally)
+        history = kind(seed, db, [lakehouse, gold], tally)
         try:
             # No worker sees a job that is never committed.
-            with sales.transaction(force_rollback=True):
+            with db.transaction() as transaction:
                 history.run()
+                if history.job is None:
+                    raise Rollback(transaction)
+            history.finish()
         except Disagreement as disagreement:
             failures[seed] = str(disagreement)
             print(f"Seed {seed}: {disagreement}", *history.story, sep="\n    ")
@@ -196,9 +312,6 @@ def test_nothing_promised_is_lost_and_nothing_harmless_is_refused(fabric, lakeho
     print(f"{len(chosen)} histories:", dict(sorted(tally.items())))
     assert not failures
 
-    # Agreement would prove little if the histories were tame. A few seeds may be, by chance.
+    # A few seeds may be tame, by chance.
     if len(chosen) >= 60:
-        shares = {"vacuums that deleted files": 0.25, "holds accepted": 0.25, "raises queued": 0.1}
-        shares |= {"vacuums refused for a clone": 0.05, "vacuums refused for the table": 0.05}
-        shares |= {"holds refused": 0.03}
-        assert all(tally[name] >= share * len(chosen) for name, share in shares.items()), tally
+        assert all(tally[name] >= share * len(chosen) for name, share in kind.SHARES.items()), tally

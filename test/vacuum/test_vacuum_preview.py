@@ -143,6 +143,7 @@ def test_the_summary_gives_the_cost_in_time_travel(sales, folder):
     assert cost() == (0, 0, None)  # damaged: what is left may be the only copy
 
 
+@pytest.mark.usefixtures("livy")
 def test_lite_reads_the_log_alone_and_resumes(sales, fabric, folder):
     table = overwritten(folder)
     table.put("orphan", 20)
@@ -156,6 +157,7 @@ def test_lite_reads_the_log_alone_and_resumes(sales, fabric, folder):
     assert list(doomed(sales, "t", lite)) == ["v1.parquet"]
 
 
+@pytest.mark.usefixtures("livy")
 def test_lite_shows_the_full_vacuum_that_would_replace_it(sales, fabric, folder):
     table = overwritten(folder)
     table.put("orphan", 20)
@@ -243,3 +245,14 @@ def test_a_damaged_vector_id_is_an_error(db, folder):
     WrittenTable(folder).commit(20, add("a", **vector(VECTOR_ID[:-1] + "~")))
     with pytest.raises(psycopg.errors.DataCorrupted, match="no valid UUID"):
         doomed(db, folder)
+
+
+def test_a_view_of_the_released_summary_outlives_the_update(db, folder):
+    overwritten(folder)
+    db.execute("DROP EXTENSION pg_fabric; DROP SCHEMA fabric")
+    db.execute("CREATE EXTENSION pg_fabric VERSION '0.1.0'")
+    db.execute(f"CREATE VIEW gain AS SELECT * FROM fabric.vacuum_summary('{folder}')")
+    before = rows(db, "SELECT file_count, blocked_by FROM gain")
+    db.execute("ALTER EXTENSION pg_fabric UPDATE")
+    assert rows(db, "SELECT file_count, blocked_by FROM gain") == before
+    assert (before[0]["file_count"], summary(db, folder)["kept_bytes"]) == (1, 0)

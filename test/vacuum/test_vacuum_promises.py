@@ -23,6 +23,8 @@ from support.written_tables import (
     vector,
 )
 
+pytestmark = pytest.mark.usefixtures("livy")
+
 FEED = "delta.enableChangeDataFeed"
 
 

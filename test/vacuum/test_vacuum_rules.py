@@ -1,4 +1,4 @@
-"""What refuses a vacuum, and what does not. No test here starts Spark."""
+"""What refuses a vacuum by Spark, and what does not. No test here starts Spark."""
 
 import re
 import shutil
@@ -22,6 +22,8 @@ from support.written_tables import (
     remove,
     vector,
 )
+
+pytestmark = pytest.mark.usefixtures("livy")
 
 FORCED = "'t', '0 hours', force => true"
 
@@ -332,7 +334,7 @@ def test_holds_survive_a_dump(sales, table, cluster, database):
 
 
 def test_other_engines_take_no_retain_and_no_held_table(sales, table):
-    sales.execute("ALTER SERVER sales OPTIONS (ADD engine 'maintenance_job')")
+    sales.execute("ALTER SERVER sales OPTIONS (SET engine 'maintenance_job')")
     assert "with retain" in refusal(sales, "vacuum('t', '7 days')")
     assert accepted(sales)
     sales.execute("SELECT fabric.add_hold('t', 'x')")
@@ -341,7 +343,7 @@ def test_other_engines_take_no_retain_and_no_held_table(sales, table):
 
 @pytest.mark.parametrize("status", ["Failed", "Cancelled"])
 def test_a_vacuum_that_stops_halfway_records_what_went(sales, fabric, table, folder, status):
-    sales.execute("ALTER SERVER sales OPTIONS (ADD engine 'maintenance_job')")
+    sales.execute("ALTER SERVER sales OPTIONS (SET engine 'maintenance_job')")
     fabric.scheduler.script.hold_queue = True
     job_id = job_in_state(sales, queue(sales, "vacuum('t')"), "running")["job_id"]
     (folder / "v0.parquet").unlink()

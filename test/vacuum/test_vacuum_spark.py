@@ -15,6 +15,8 @@ from support.vacuum_histories import HAS_LITE, files_of, history
 from support.waiting import wait_for
 from support.written_tables import RETENTION, WrittenTable, add, days_ago, overwritten, remove
 
+pytestmark = pytest.mark.usefixtures("livy")
+
 # Delta 4.1 otherwise refuses any version older than the retention, whatever files it has.
 AGE_LIMIT = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
 

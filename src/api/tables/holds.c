@@ -43,12 +43,20 @@ past_time_ms(TimestampTz time)
 	return (Max(time, time_t_to_timestamptz(0)) - time_t_to_timestamptz(0)) / 1000;
 }
 
+/* Until ALTER EXTENSION UPDATE, the function lacks this argument. */
+static bool
+only_version(FunctionCallInfo fcinfo)
+{
+	return PG_NARGS() > 4 && pgf_required_bool(fcinfo, 4, "only_version");
+}
+
 Datum
 pgf_sql_add_hold(PG_FUNCTION_ARGS)
 {
 	const PgfTable *table = pgf_table_to_act_on(fcinfo);
 	PgfHold hold = {needed_by(fcinfo), PG_ARGISNULL(2) ? -1 : PG_GETARG_INT64(2),
-					PG_ARGISNULL(3) ? -1 : past_time_ms(PG_GETARG_TIMESTAMPTZ(3))};
+					PG_ARGISNULL(3) ? -1 : past_time_ms(PG_GETARG_TIMESTAMPTZ(3)),
+					only_version(fcinfo)};
 
 	if (!PG_ARGISNULL(2) && (hold.version < 0 || hold.as_of_ms >= 0))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

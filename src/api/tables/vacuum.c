@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "catalog/pg_class.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "actions/properties.h"
@@ -14,15 +17,17 @@
 #include "api/common/acting.h"
 #include "api/common/rows.h"
 #include "delta/snapshot/retention.h"
-#include "engines/vacuum_script.h"
+#include "engines/spark_preview.h"
 #include "fabric/server/options.h"
-#include "planner/damage.h"
+#include "jobs/engine.h"
 #include "table/eligibility.h"
 #include "table/period.h"
 #include "table/spark.h"
-#include "vacuum/vacuum_preview.h"
 
 #define LONGEST_RETENTION_DAYS 36500
+
+/* vacuum_summary() has just these until ALTER EXTENSION UPDATE. */
+#define RELEASED_SUMMARY_COLUMNS 6
 
 PG_FUNCTION_INFO_V1(pgf_sql_vacuum_dry_run);
 PG_FUNCTION_INFO_V1(pgf_sql_vacuum_summary);
@@ -78,13 +83,28 @@ whole_hours(Datum argument, const char *name)
 	return hours;
 }
 
+static const char *
+qualified_name(Oid relation)
+{
+	const char *name = get_rel_name(relation);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("inventory with OID %u does not exist", relation));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relation)),
+									  name);
+}
+
 /*
  * All three functions have retain and mode in the same places.  path_like follows
  * lakehouse_inventory.
  */
 static PgfVacuumOptions
-read_options(FunctionCallInfo fcinfo, int inventory_position, bool has_relation)
+read_options(FunctionCallInfo fcinfo, int inventory_position, int relation_position)
 {
+	/* Until ALTER EXTENSION UPDATE, vacuum() lacks that argument. */
+	bool has_relation =
+		PG_NARGS() > relation_position && !PG_ARGISNULL(relation_position);
 	VacuumMode mode =
 		pgf_parse_choice("mode", pgf_required_text(fcinfo, 2, "mode"), mode_names);
 	const char *inventory = pgf_optional_text(fcinfo, inventory_position);
@@ -103,6 +123,11 @@ read_options(FunctionCallInfo fcinfo, int inventory_position, bool has_relation)
 		bad_arguments(options.path_like ? "path_like needs an inventory"
 										: "mode 'inventory' needs an inventory",
 					  "Name a table that lists the files.");
+	if (has_relation && inventory != NULL)
+		bad_arguments("inventory and lakehouse_inventory exclude each other",
+					  "Give one list of files.");
+	if (has_relation)
+		options.relation = qualified_name(PG_GETARG_OID(relation_position));
 	if (inventory != NULL)
 		options.inventory = pgf_spark_location(pgf_resolve_lakehouse_table(inventory));
 	return options;
@@ -130,7 +155,7 @@ preview(FunctionCallInfo fcinfo, bool with_proof)
 	bool has_relation = !PG_ARGISNULL(3);
 	bool with_spark = pgf_parse_choice("engine", pgf_required_text(fcinfo, 4, "engine"),
 									   engine_names) != 0;
-	const char *fallback = NULL;
+	const char *fallback;
 	PgfVacuumOptions options;
 	PgfVacuum *vacuum;
 
@@ -141,23 +166,21 @@ preview(FunctionCallInfo fcinfo, bool with_proof)
 		bad_arguments(
 			"only Spark can read lakehouse_inventory",
 			"Add engine => 'spark', or give a PostgreSQL table as inventory.");
-	options = read_options(fcinfo, 5, has_relation);
+	options = read_options(fcinfo, 5, 3);
 	vacuum = pgf_vacuum_open(with_spark ? pgf_table_log_open(table_for_spark(name))
 										: pgf_table_log_named(name),
 							 &options);
 
-	if (with_proof)
+	if (with_spark && pgf_vacuum_is_exact(vacuum))
+		vacuum->engine = pgf_general_engine();
+
+	/* Without Spark's blockers, Spark's list needs no proof. */
+	if (with_proof || pgf_vacuum_is_exact(vacuum))
 		pgf_vacuum_prove(vacuum, NULL);
 	else
 		pgf_vacuum_look(vacuum);
 
-	if (has_relation)
-		pgf_preview_inventory(vacuum, PG_GETARG_OID(3));
-	else if (with_spark)
-		fallback = pgf_preview_with_spark(vacuum);
-	else if (vacuum->survey->lite_impossible)
-		fallback = vacuum->survey->plan.lacks_lite ? PGF_NO_LITE : PGF_LITE_TOO_LATE;
-
+	fallback = with_spark ? pgf_preview_with_spark(vacuum) : pgf_lite_fallback(vacuum);
 	if (fallback != NULL)
 		ereport(WARNING, errmsg("table \"%s\" would get a full vacuum, since %s",
 								vacuum->table->label, fallback));
@@ -169,14 +192,16 @@ pgf_sql_vacuum_dry_run(PG_FUNCTION_ARGS)
 {
 	PgfVacuum *vacuum = preview(fcinfo, false);
 	const PgfArray *files = &vacuum->survey->files;
-	List *damage = files->count > 0 ? pgf_vacuum_damage(vacuum) : NIL;
+	List *blockers = pgf_vacuum_is_exact(vacuum)
+						 ? pgf_vacuum_blockers(vacuum, GetUserId())
+						 : pgf_vacuum_damage(vacuum);
 	PgfRows *rows = pgf_rows_begin(fcinfo);
 
-	if (damage != NIL)
+	if (blockers != NIL && files->count > 0)
 		ereport(WARNING,
 				errmsg("table \"%s\" cannot be vacuumed: %s", vacuum->table->label,
-					   ((const PgfBlocker *) linitial(damage))->cause),
-				errhint("%s", ((const PgfBlocker *) linitial(damage))->hint));
+					   ((const PgfBlocker *) linitial(blockers))->cause),
+				errhint("%s", ((const PgfBlocker *) linitial(blockers))->hint));
 	for (size_t i = 0; i < files->count; i++)
 	{
 		const PgfVacuumFile *file = (const PgfVacuumFile *) files->items + i;
@@ -217,14 +242,20 @@ pgf_sql_vacuum_summary(PG_FUNCTION_ARGS)
 	Interval retention = {.day = (int32) (vacuum->retention_ms / PGF_DAY_MS),
 						  .time = vacuum->retention_ms % PGF_DAY_MS * 1000};
 	PgfRows *rows = pgf_rows_begin(fcinfo);
-	int64 bytes;
+	PgfVacuumTotal due = pgf_vacuum_due(vacuum->survey);
 
-	pgf_put_count(rows, pgf_vacuum_total(vacuum, &bytes));
-	pgf_put_count(rows, bytes);
+	pgf_put_count(rows, due.files);
+	pgf_put_count(rows, due.bytes);
 	pgf_put_datum(rows, IntervalPGetDatum(&retention));
 	pgf_put_epoch_ms(rows, vacuum->survey->plan.cutoff_ms);
 	pgf_put_count(rows, pgf_vacuum_oldest_readable(vacuum->survey));
 	pgf_put_text(rows, blockers);
+	if (((ReturnSetInfo *) fcinfo->resultinfo)->setDesc->natts >
+		RELEASED_SUMMARY_COLUMNS)
+	{
+		pgf_put_count(rows, pgf_vacuum_kept(vacuum->survey).bytes);
+		pgf_put_text(rows, pgf_kept_for(vacuum));
+	}
 	return (Datum) 0;
 }
 
@@ -232,9 +263,15 @@ Datum
 pgf_sql_vacuum(PG_FUNCTION_ARGS)
 {
 	const PgfTable *table = pgf_table_to_act_on(fcinfo);
-	PgfVacuumOptions options = read_options(fcinfo, 3, false);
+	PgfVacuumOptions options = read_options(fcinfo, 3, 6);
 
 	options.force = pgf_required_bool(fcinfo, 5, "force");
+	options.asked_engine = pgf_engine_argument(fcinfo, table);
+	if (options.relation != NULL &&
+		get_rel_persistence(PG_GETARG_OID(6)) == RELPERSISTENCE_TEMP)
+		bad_arguments(
+			"a job cannot read a temporary inventory",
+			"It runs in a session of its own. Give a permanent table or view.");
 	return pgf_return_queued(fcinfo,
 							 pgf_propose_vacuum(table, GetUserId(), &options).request);
 }

@@ -52,6 +52,17 @@ pgf_count_damaged(PgfDamagedFiles *files, PgfSlice path)
 				 path.data);
 }
 
+int64_t
+pgf_vector_end(const PgfDeltaVector *vector)
+{
+	int64_t end;
+
+	if (__builtin_add_overflow(vector->offset, vector->size, &end) ||
+		__builtin_add_overflow(end, VECTOR_FRAME_BYTES, &end))
+		end = INT64_MAX;
+	return end;
+}
+
 static Path *
 enter_path(Check *check, PgfSlice path, PgfReadError *error)
 {
@@ -129,13 +140,10 @@ check_vector(Check *check, const PgfDeltaVector *vector, PgfSlice name,
 			 PgfReadError *error)
 {
 	Path *path = enter_path(check, name, error);
-	int64_t end;
+	int64_t end = pgf_vector_end(vector);
 
 	if (!path)
 		return false;
-	if (__builtin_add_overflow(vector->offset, vector->size, &end) ||
-		__builtin_add_overflow(end, VECTOR_FRAME_BYTES, &end))
-		end = INT64_MAX;
 	if (path->live_in_scan == check->scan ||
 		(path->stored_size >= 0 && path->stored_size >= end))
 		return true;

@@ -58,4 +58,7 @@ extern bool pgf_compare_checkpoint(PgfDeltaSnapshot *snapshot, int64_t sound_che
 /* For use within delta/: counts a file, and keeps its path if it is the first. */
 extern void pgf_count_damaged(PgfDamagedFiles *files, PgfSlice path);
 
+/* For use within delta/: the least size of a file that holds this deletion vector. */
+extern int64_t pgf_vector_end(const PgfDeltaVector *vector);
+
 #endif

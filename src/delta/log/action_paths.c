@@ -7,7 +7,6 @@
 #include <stdio.h>
 
 #include "delta/log/url.h"
-#include "delta/vacuum/vacuum.h"
 
 static const char z85_digits[] =
 	"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -58,12 +57,23 @@ vector_path(const PgfDeltaFile *file, PgfArena *scratch, PgfSlice *path,
 	return pgf_normalise_path(path, scratch, error);
 }
 
+PgfSlice
+pgf_path_inside(const char *location, PgfSlice path)
+{
+	size_t length = strlen(location);
+
+	if (path.length <= length + 1 || path.data[length] != '/' ||
+		!pgf_slice_starts(path, location))
+		return (PgfSlice){0};
+	return (PgfSlice){path.data + length + 1, path.length - length - 1};
+}
+
 bool
 pgf_action_paths(const char *location, const PgfDeltaFile *file, PgfArena *scratch,
 				 PgfActionPaths *paths, PgfReadError *error)
 {
 	paths->data =
-		file->path_is_absolute ? pgf_vacuum_inside(location, file->path) : file->path;
+		file->path_is_absolute ? pgf_path_inside(location, file->path) : file->path;
 	paths->vector = (PgfSlice){0};
 	return pgf_normalise_path(&paths->data, scratch, error) &&
 		   (!file->has_vector || file->vector.storage_type != 'u' ||

@@ -3,7 +3,7 @@
  *	  The files in a table's folder that Spark takes an action to mean.
  *
  * The paths are spelled as a listing of that folder spells them.  For use within
- *delta/.
+ * delta/.
  */
 #ifndef PGF_DELTA_ACTION_PATHS_H
 #define PGF_DELTA_ACTION_PATHS_H
@@ -21,5 +21,8 @@ typedef struct PgfActionPaths
 extern bool pgf_action_paths(const char *location, const PgfDeltaFile *file,
 							 PgfArena *scratch, PgfActionPaths *paths,
 							 PgfReadError *error);
+
+/* The part of an absolute path after the location; absent if it lies outside. */
+extern PgfSlice pgf_path_inside(const char *location, PgfSlice path);
 
 #endif

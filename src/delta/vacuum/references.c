@@ -1,6 +1,9 @@
 /*
  * references.c
- *	  The files that a table names from outside its folder, as a shallow clone does.
+ *	  Searches a log for paths that lead out of the table's folder.
+ *
+ * Most tables have none, and every table is searched before a vacuum.  So the commits
+ * are read only if a snapshot shows such a path, or may have forgotten one.
  */
 #include "delta/vacuum/references.h"
 
@@ -46,7 +49,8 @@ pgf_file_refers_outside(const PgfDeltaFile *file)
 }
 
 static bool
-visit_path(Search *search, const PgfDeltaFile *file, PgfReadError *error)
+visit_path(const PgfDeltaFile *file, const char *location, PgfArena *scratch,
+		   PgfReferenceVisitor visit, void *arg, PgfReadError *error)
 {
 	PgfSlice path = file->path;
 	const char *query = memchr(path.data, '?', path.length);
@@ -56,23 +60,31 @@ visit_path(Search *search, const PgfDeltaFile *file, PgfReadError *error)
 	if (query && path.length > strlen("https:") &&
 		strncasecmp(path.data, "https:", strlen("https:")) == 0)
 		path.length = (size_t) (query - path.data);
-	canonical = pgf_canonical_path(search->location, path, file->path_is_absolute,
-								   &search->scratch, error);
-	return canonical && search->visit(search->arg, canonical, error);
+	canonical =
+		pgf_canonical_path(location, path, file->path_is_absolute, scratch, error);
+	return canonical && visit(arg, canonical, error);
+}
+
+bool
+pgf_file_references(const PgfDeltaFile *file, const char *location, PgfArena *scratch,
+					PgfReferenceVisitor visit, void *arg, PgfReadError *error)
+{
+	PgfDeltaFile vector = {.path = file->vector.location};
+
+	pgf_arena_reset(scratch);
+	if (leaves_folder(file) && !visit_path(file, location, scratch, visit, arg, error))
+		return false;
+	if (!has_absolute_vector(file))
+		return true;
+	return pgf_file_decode_path(&vector, scratch, error) &&
+		   visit_path(&vector, location, scratch, visit, arg, error);
 }
 
 static bool
 visit_file(Search *search, const PgfDeltaFile *file, PgfReadError *error)
 {
-	PgfDeltaFile vector = {.path = file->vector.location};
-
-	pgf_arena_reset(&search->scratch);
-	if (leaves_folder(file) && !visit_path(search, file, error))
-		return false;
-	if (!has_absolute_vector(file))
-		return true;
-	return pgf_file_decode_path(&vector, &search->scratch, error) &&
-		   visit_path(search, &vector, error);
+	return pgf_file_references(file, search->location, &search->scratch, search->visit,
+							   search->arg, error);
 }
 
 /* With a retention that is unclear, every tombstone counts. */
@@ -186,18 +198,12 @@ search_window(Search *search, const PgfDeltaSnapshot *latest, int64_t cutoff_ms,
 		   search_commits(search, first, latest->version, error);
 }
 
-/* PGF_UNKNOWN if the table has no hold. */
-static int64_t
-oldest_held(const PgfNeededVersions *needed, const PgfDeltaSnapshot *snapshot)
+static bool
+is_hold_on(const PgfHeldVersion *hold, const PgfDeltaSnapshot *snapshot)
 {
-	const char *id = snapshot->metadata.id ? snapshot->metadata.id : "";
-	int64_t oldest = PGF_UNKNOWN;
+	const char *id = snapshot->metadata.id;
 
-	for (size_t i = 0; i < needed->hold_count; i++)
-		if ((oldest == PGF_UNKNOWN || needed->holds[i].version < oldest) &&
-			strcmp(needed->holds[i].table_id, id) == 0)
-			oldest = needed->holds[i].version;
-	return oldest;
+	return strcmp(hold->table_id, id ? id : "") == 0;
 }
 
 /* Counts a commit's actions of one kind that its feed could be read from. */
@@ -245,20 +251,45 @@ search_feed(Search *search, int64_t version, PgfReadError *error)
 			count_changes(search, version, PGF_ACTION_REMOVE, true, &count, error));
 }
 
+/* A version that the log no longer has cannot be read, and so needs nothing. */
+static bool
+search_one_version(Search *search, int64_t version, PgfReadError *error)
+{
+	PgfDeltaSnapshot *snapshot = pgf_delta_snapshot_open(search->log, version, error);
+	bool ok = snapshot ? search_snapshot(search, snapshot, INT64_MAX, error)
+					   : error->kind == PGF_READ_NO_VERSION;
+
+	pgf_delta_snapshot_close(snapshot);
+	return ok;
+}
+
 static bool
 search_versions(Search *search, PgfDeltaSnapshot *latest, PgfReadError *error)
 {
-	int64_t cutoff_ms = oldest_removal_needed(latest, search->needed);
-	int64_t held = oldest_held(search->needed, latest);
+	const PgfNeededVersions *needed = search->needed;
+	int64_t cutoff_ms = oldest_removal_needed(latest, needed);
+	int64_t oldest_held = INT64_MAX;
 
-	if (held == PGF_UNKNOWN && search->needed->only_if_held)
+	for (size_t i = 0; i < needed->hold_count; i++)
+	{
+		const PgfHeldVersion *hold = &needed->holds[i];
+
+		if (!is_hold_on(hold, latest))
+			continue;
+		if (hold->only_version && !search_one_version(search, hold->version, error))
+			return false;
+		if (!hold->only_version && hold->version < oldest_held)
+			oldest_held = hold->version;
+	}
+
+	if (oldest_held == INT64_MAX && needed->only_if_held)
 		return true;
 	if (!search_snapshot(search, latest, cutoff_ms, error) ||
 		!search_window(search, latest, cutoff_ms, error))
 		return false;
-	return held == PGF_UNKNOWN ||
-		   (search_feed(search, held, error) &&
-			search_commits(search, held + 1, latest->version, error));
+	return oldest_held == INT64_MAX ||
+		   (search_feed(search, oldest_held, error) &&
+			search_commits(search, oldest_held + 1, latest->version, error));
 }
 
 static bool

@@ -1,8 +1,9 @@
 /*
  * references.h
- *	  The files that a table names from outside its folder, as a shallow clone does.
+ *	  Finds the files that a table names outside its folder, as a shallow clone does.
  *
- * Nothing throws.
+ * A vacuum calls pgf_delta_references() on every other table's log, and says which of
+ * that table's versions still count.  Nothing throws.
  */
 #ifndef PGF_DELTA_REFERENCES_H
 #define PGF_DELTA_REFERENCES_H
@@ -14,6 +15,7 @@ typedef struct PgfHeldVersion
 {
 	const char *table_id; /* from the log, so it follows a table that is renamed */
 	int64_t version;
+	bool only_version; /* else later versions too, and the change feeds of all */
 } PgfHeldVersion;
 
 /* Which versions count, besides the latest. */
@@ -23,7 +25,7 @@ typedef struct PgfNeededVersions
 	const PgfHeldVersion *holds;
 	size_t hold_count;
 	int64_t least_retention_ms; /* counts in place of a shorter one in the log */
-	bool only_if_held;			/* a table without a hold then needs nothing */
+	bool only_if_held;			/* the latest version counts only if a hold covers it */
 } PgfNeededVersions;
 
 /* Does it name its file or its vector by absolute path, or through ".."? */
@@ -35,11 +37,15 @@ extern bool pgf_file_refers_outside(const PgfDeltaFile *file);
  */
 typedef bool (*PgfReferenceVisitor)(void *arg, const char *path, PgfReadError *error);
 
-/* Visits such paths of the needed versions and their feeds, for a table at "location".
- */
+/* Visits each such path that the needed versions of the table at "location" have. */
 extern bool pgf_delta_references(PgfDeltaLog *log, const char *location,
 								 const PgfNeededVersions *needed,
 								 PgfReferenceVisitor visit, void *arg,
 								 PgfReadError *error);
+
+/* The same for one action.  It resets "scratch". */
+extern bool pgf_file_references(const PgfDeltaFile *file, const char *location,
+								PgfArena *scratch, PgfReferenceVisitor visit, void *arg,
+								PgfReadError *error);
 
 #endif

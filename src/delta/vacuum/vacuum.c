@@ -1,9 +1,6 @@
 /*
  * vacuum.c
- *	  The survey: what a snapshot protects, and what else lies in the table's folder.
- *
- * Only the hash of a protected path is kept, and only a file that the log does not
- * protect is asked for its size and time.
+ *	  The steps of a survey, and the first of them: what a snapshot protects.
  */
 #include "delta/vacuum/vacuum_state.h"
 
@@ -11,10 +8,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "delta/log/listing.h"
 #include "delta/snapshot/retention.h"
 #include "delta/snapshot/scan.h"
-#include "delta/vacuum/references.h"
 
 #define NEWEST_WRITER_VERSION 7
 
@@ -70,14 +65,8 @@ typedef struct Protecting
 	Batch *batches; /* one for each worker */
 } Protecting;
 
-typedef struct Listing
-{
-	PgfSurveyState *state;
-	bool yields_files; /* else LITE has found them */
-} Listing;
-
-static bool
-check_writer_protocol(const PgfDeltaProtocol *protocol, PgfReadError *error)
+bool
+pgf_check_vacuum_protocol(const PgfDeltaProtocol *protocol, PgfReadError *error)
 {
 	PgfDeltaNames known = {known_writer_features, sizeof(known_writer_features) /
 													  sizeof(known_writer_features[0])};
@@ -94,6 +83,19 @@ check_writer_protocol(const PgfDeltaProtocol *protocol, PgfReadError *error)
 	return true;
 }
 
+/*
+ * Counts a live file for the listing to confirm.  Only vectors may share a file, so a
+ * data file that is live twice leaves the count above zero.
+ */
+static void
+expect_in_storage(PgfSurveyState *state, PgfKnownPath *known, const PgfKnownPath *found)
+{
+	state->unconfirmed += !(known->is_vector && found->is_vector);
+	known->is_vector = found->is_vector;
+	if (known->live_size < found->live_size)
+		known->live_size = found->live_size;
+}
+
 static bool
 merge_batch(PgfSurveyState *state, Batch *batch, PgfReadError *error)
 {
@@ -104,6 +106,8 @@ merge_batch(PgfSurveyState *state, Batch *batch, PgfReadError *error)
 
 		if (!known)
 			return false;
+		if (found->kept_until_ms == PGF_FOR_EVER)
+			expect_in_storage(state, known, found);
 		if (known->kept_until_ms < found->kept_until_ms)
 			known->kept_until_ms = found->kept_until_ms;
 		known->in_snapshot = true;
@@ -117,16 +121,19 @@ merge_batch(PgfSurveyState *state, Batch *batch, PgfReadError *error)
 
 static void
 gather(const PgfSurveyState *state, Batch *batch, const PgfDeltaFile *file,
-	   PgfSlice path, PgfSlice logged)
+	   PgfSlice path, bool is_vector)
 {
-	bool proof = state->public.plan.proof;
+	const PgfVacuumPlan *plan = &state->public.plan;
 
 	if (path.data)
 		batch->paths[batch->count++] = (PgfKnownPath){
 			.key = pgf_path_key(state, path),
 			.kept_until_ms = file->removed ? file->time_ms : PGF_FOR_EVER,
-			.misspelled = proof && logged.data && pgf_path_is_misspelled(logged),
-			.stored = proof && pgf_path_is_hidden(state, path)};
+			.live_size = is_vector ? pgf_vector_end(&file->vector) : file->size,
+			.is_vector = is_vector,
+			.misspelled = plan->proof && !plan->exact && !is_vector &&
+						  pgf_path_is_misspelled(file->logged_path),
+			.stored = plan->proof && pgf_path_is_hidden(state, path)};
 }
 
 static bool
@@ -140,8 +147,8 @@ protect_file(void *arg, int worker, const PgfDeltaFile *file, PgfReadError *erro
 	if (!pgf_action_paths(protecting->state->public.plan.location, file,
 						  &batch->scratch, &paths, error))
 		return false;
-	gather(protecting->state, batch, file, paths.data, file->logged_path);
-	gather(protecting->state, batch, file, paths.vector, (PgfSlice){0});
+	gather(protecting->state, batch, file, paths.data, false);
+	gather(protecting->state, batch, file, paths.vector, true);
 	batch->has_absolute_paths |= pgf_file_refers_outside(file);
 	if (batch->count + 2 <= BATCH_SIZE)
 		return true;
@@ -205,15 +212,6 @@ pgf_survey_add_file(PgfSurveyState *state, PgfKnownPath *known, PgfSlice path,
 	return file;
 }
 
-static void
-add_to_total(PgfStoredTotal *total, const PgfStorageEntry *entry)
-{
-	total->files++;
-	total->bytes += entry->size;
-	if (total->newest_ms < entry->modified_ms)
-		total->newest_ms = entry->modified_ms;
-}
-
 void
 pgf_path_falls_due(PgfSurveyState *state, PgfKnownPath *known, int64_t due_ms)
 {
@@ -229,94 +227,6 @@ pgf_path_falls_due(PgfSurveyState *state, PgfKnownPath *known, int64_t due_ms)
 	state->public.takes_files |= known->at_risk;
 }
 
-/* Notes from which cutoff on a stored file could go, in any mode of the plan. */
-static bool
-assess_risk(PgfSurveyState *state, PgfKnownPath *known, const PgfStorageEntry *entry,
-			PgfReadError *error)
-{
-	PgfVacuumSurvey *survey = &state->public;
-	PgfPathPast *past = pgf_path_past(state, known);
-	int64_t due_ms = entry->modified_ms + 1;
-
-	if (known->misspelled && known->kept_until_ms >= survey->plan.cutoff_ms &&
-		due_ms <= survey->plan.last_cutoff_ms && !survey->misspelled)
-	{
-		survey->misspelled =
-			pgf_arena_copy(&state->names, pgf_slice(entry->path), error);
-		return survey->misspelled != NULL;
-	}
-
-	/* LITE goes by the time of the commit, however young the file is. */
-	if (survey->plan.lite && past && due_ms > state->commit_times[past->first_commit])
-		due_ms = state->commit_times[past->first_commit];
-	pgf_path_falls_due(state, known, due_ms);
-	return true;
-}
-
-static bool
-judge_file(const Listing *listing, PgfStorageEntry *entry, PgfSlice path,
-		   PgfReadError *error)
-{
-	PgfSurveyState *state = listing->state;
-	const PgfVacuumPlan *plan = &state->public.plan;
-	PgfKnownPath *known = pgf_path_add(state, pgf_path_key(state, path), error);
-	int64_t safe_from_ms = plan->proof ? PGF_FOR_EVER : plan->cutoff_ms;
-	PgfVacuumFile *file;
-
-	if (!known)
-		return false;
-	if (entry->size != PGF_UNKNOWN && entry->modified_ms < plan->last_cutoff_ms)
-		add_to_total(&state->public.stored, entry);
-	known->stored = true;
-	if (known->kept_until_ms >= safe_from_ms && !known->misspelled)
-		return true;
-
-	if (!pgf_storage_describe(state->snapshot->log->storage, entry, error))
-	{
-		known->stored = false;
-		return error->kind == PGF_READ_NOT_FOUND;
-	}
-	if (plan->proof && !assess_risk(state, known, entry, error))
-		return false;
-	if (!listing->yields_files || known->kept_until_ms >= plan->cutoff_ms ||
-		entry->modified_ms >= plan->cutoff_ms)
-		return true;
-
-	file = pgf_survey_add_file(state, known, path, error);
-	if (!file)
-		return false;
-	file->size = entry->size;
-	file->modified_ms = entry->modified_ms;
-	return true;
-}
-
-static bool
-note_nested_log(PgfSurveyState *state, const char *path, PgfReadError *error)
-{
-	const char *slash = strrchr(path, '/');
-
-	if (state->public.nested_log || !slash || strcmp(slash + 1, PGF_LOG_FOLDER) != 0 ||
-		pgf_path_is_hidden(state, (PgfSlice){path, (size_t) (slash - path)}))
-		return true;
-	state->public.nested_log = pgf_arena_copy(&state->names, pgf_slice(path), error);
-	return state->public.nested_log != NULL;
-}
-
-static PgfListStep
-visit_entry(void *arg, PgfStorageEntry *entry, PgfReadError *error)
-{
-	const Listing *listing = arg;
-	PgfSlice path = pgf_slice(entry->path);
-
-	if (pgf_path_is_hidden(listing->state, path))
-		return note_nested_log(listing->state, entry->path, error)
-				   ? PGF_LIST_SKIP_FOLDER
-				   : PGF_LIST_FAIL;
-	return entry->is_folder || judge_file(listing, entry, path, error)
-			   ? PGF_LIST_CONTINUE
-			   : PGF_LIST_FAIL;
-}
-
 static bool
 read_commit_times(PgfSurveyState *state, PgfReadError *error)
 {
@@ -329,38 +239,54 @@ read_commit_times(PgfSurveyState *state, PgfReadError *error)
 	return pgf_delta_commit_times(state->snapshot, state->commit_times, error);
 }
 
+/* Two tasks that share nothing but the storage, and each of which may wait for it. */
+static bool
+list_or_compare(void *arg, size_t task, int worker, PgfReadError *error)
+{
+	PgfSurveyState *state = arg;
+
+	return task == 0 ? pgf_survey_list(state, error)
+					 : pgf_compare_checkpoint(state->snapshot, PGF_UNKNOWN,
+											  &state->public.damage, error);
+}
+
+/*
+ * Our listing tells whether every live file is in storage as logged.  Only if it leaves
+ * a doubt is storage listed again, by the check that can rule out a race with a writer
+ * and name the files.  Paths outside the table are not in our index, so they leave one.
+ */
+static bool
+list_storage(PgfSurveyState *state, PgfReadError *error)
+{
+	PgfVacuumSurvey *survey = &state->public;
+
+	if (!survey->plan.finds_damage)
+		return pgf_survey_list(state, error);
+	survey->damage.checkpoint_version = state->snapshot->checkpoint_version;
+	if (!pgf_parallel_for(2, 2, list_or_compare, state, error))
+		return false;
+	return (state->unconfirmed == 0 && !survey->has_absolute_paths) ||
+		   pgf_delta_find_damage(state->snapshot, survey->plan.location, PGF_UNKNOWN,
+								 &survey->damage, error);
+}
+
 static bool
 carry_out(PgfSurveyState *state, PgfReadError *error)
 {
 	const PgfVacuumPlan *plan = &state->public.plan;
-	PgfStorage *storage = state->snapshot->log->storage;
-	Listing listing = {state};
 
-	if (!check_writer_protocol(&state->snapshot->protocol, error) ||
+	if (!pgf_check_vacuum_protocol(&state->snapshot->protocol, error) ||
 		!pgf_key_seed_init(&state->seed, error) || !protect_snapshot(state, error))
 		return false;
 	if ((plan->proof || plan->lite) && !read_commit_times(state, error))
 		return false;
-	if (plan->proof && !pgf_survey_trace(state, error))
+	if ((plan->proof && !pgf_survey_trace(state, error)) ||
+		(plan->lite && !pgf_survey_lite(state, error)) || !list_storage(state, error))
 		return false;
-	if (plan->lite && plan->lacks_lite)
-		state->public.lite_impossible = true;
-	else if (plan->lite && !pgf_survey_lite(state, error))
-		return false;
-
-	listing.yields_files = !plan->lite || state->public.lite_impossible;
-	if ((listing.yields_files || plan->proof) &&
-		!storage->list(storage, "", true, visit_entry, &listing, error))
-		return false;
-	return pgf_survey_unsafe_periods(state, error);
-}
-
-static PgfSurveyState
-empty_state(PgfDeltaSnapshot *snapshot)
-{
-	return (PgfSurveyState){.snapshot = snapshot,
-							.hides_metadata =
-								pgf_metadata_is_hidden(&snapshot->metadata)};
+	if (!plan->exact)
+		return pgf_survey_unsafe_periods(state, error);
+	pgf_survey_make_exact(state);
+	return true;
 }
 
 PgfVacuumSurvey *
@@ -374,8 +300,9 @@ pgf_vacuum_survey(PgfDeltaSnapshot *snapshot, const PgfVacuumPlan *plan,
 		pgf_read_no_memory(error);
 		return NULL;
 	}
-	*state = empty_state(snapshot);
-	state->public.plan = *plan;
+	*state = (PgfSurveyState){.public = {*plan, .lite_version = PGF_UNKNOWN},
+							  .snapshot = snapshot,
+							  .hides_metadata = pgf_metadata_is_hidden(snapshot)};
 	if (carry_out(state, error))
 		return &state->public;
 	pgf_vacuum_close(state);
@@ -391,6 +318,7 @@ pgf_vacuum_close(void *survey)
 		return;
 	pgf_array_free(&state->public.files);
 	pgf_array_free(&state->public.unsafe_periods);
+	pgf_array_free(&state->public.empty_folders);
 	pgf_array_free(&state->paths);
 	pgf_array_free(&state->pasts);
 	pgf_arena_free(&state->names);
@@ -400,12 +328,42 @@ pgf_vacuum_close(void *survey)
 	free(state);
 }
 
+static PgfVacuumTotal
+add_up(const PgfVacuumSurvey *survey, bool kept)
+{
+	const PgfVacuumFile *file = survey->files.items;
+	PgfVacuumTotal total = {0};
+
+	for (size_t left = survey->files.count; left > 0; left--, file++)
+	{
+		if (kept ? !file->kept || file->deleted : file->spared)
+			continue;
+		total.files++;
+		if (total.bytes < 0 || file->size < 0 ||
+			__builtin_add_overflow(total.bytes, file->size, &total.bytes))
+			total.bytes = PGF_UNKNOWN;
+	}
+	return total;
+}
+
+PgfVacuumTotal
+pgf_vacuum_due(const PgfVacuumSurvey *survey)
+{
+	return add_up(survey, false);
+}
+
+PgfVacuumTotal
+pgf_vacuum_kept(const PgfVacuumSurvey *survey)
+{
+	return add_up(survey, true);
+}
+
 PgfVacuumFile *
 pgf_vacuum_find(PgfVacuumSurvey *survey, PgfSlice path)
 {
 	const PgfSurveyState *state = (PgfSurveyState *) survey;
 
-	return pgf_path_file(state, pgf_path_find(state, pgf_path_key(state, path)));
+	return pgf_path_file(state, pgf_path_find(state, path));
 }
 
 PgfVacuumFile *
@@ -416,33 +374,4 @@ pgf_vacuum_include(PgfVacuumSurvey *survey, PgfSlice path, PgfReadError *error)
 
 	return known && !known->file ? pgf_survey_add_file(state, known, path, error)
 								 : pgf_path_file(state, known);
-}
-
-/* The plan's last cutoff is the newest time to count. */
-static PgfListStep
-count_entry(void *arg, PgfStorageEntry *entry, PgfReadError *error)
-{
-	PgfSurveyState *state = arg;
-
-	if (pgf_path_is_hidden(state, pgf_slice(entry->path)))
-		return PGF_LIST_SKIP_FOLDER;
-	if (!pgf_storage_describe(state->snapshot->log->storage, entry, error))
-		return PGF_LIST_FAIL;
-	if (!entry->is_folder && entry->modified_ms <= state->public.plan.last_cutoff_ms)
-		add_to_total(&state->public.stored, entry);
-	return PGF_LIST_CONTINUE;
-}
-
-bool
-pgf_vacuum_recount(PgfDeltaSnapshot *snapshot, PgfStoredTotal *total,
-				   PgfReadError *error)
-{
-	PgfStorage *storage = snapshot->log->storage;
-	PgfSurveyState state = empty_state(snapshot);
-
-	state.public.plan.last_cutoff_ms = total->newest_ms;
-	if (!storage->list(storage, "", true, count_entry, &state, error))
-		return false;
-	*total = state.public.stored;
-	return true;
 }

@@ -1,17 +1,25 @@
 /*
  * vacuum.h
- *	  What Spark's VACUUM would delete from a table, and what that would break.
+ *	  Finds the files that a vacuum would delete, and the versions that need them.
  *
- * A survey applies Spark's rules, which docs/vacuum.md sets out, to one snapshot.  With
- * "proof" it also reads every surviving commit, to learn which versions need each file.
+ * Call pgf_vacuum_survey() on the latest snapshot.  It applies Spark's rules, and lists
+ * the files that they let go.  With "proof" it also reads every surviving commit, and
+ * can then answer which of those files a hold, a clone or a longer retention needs.
+ *
+ * The answers serve two kinds of caller.  One that has Spark do the deleting can only
+ * refuse if a needed file is at risk.  One that deletes the files itself asks for an
+ * "exact" survey, from whose list each needed file is struck.
+ *
  * Paths are decoded, and relative to the table.  Nothing throws.
  */
 #ifndef PGF_DELTA_VACUUM_H
 #define PGF_DELTA_VACUUM_H
 
+#include "delta/damage/damage.h"
+#include "delta/log/action_paths.h"
 #include "delta/log/key_set.h"
 #include "delta/log/url.h"
-#include "delta/snapshot/snapshot.h"
+#include "delta/vacuum/references.h"
 
 typedef struct PgfVacuumPlan
 {
@@ -19,13 +27,20 @@ typedef struct PgfVacuumPlan
 	int64_t now_ms;
 	int64_t cutoff_ms;
 	bool lite;
-	bool lacks_lite; /* the runtime does */
-
+	bool lacks_lite; /* the Spark runtime has no LITE */
+	bool finds_damage;
 	bool proof;
 
 	/*
-	 * The proof holds for every cutoff up to this one, and, since LITE can fall back,
-	 * for a full vacuum as well.  A file is "at risk" if any of those could take it.
+	 * Needs a proof.  The list then has only files that storage showed among the
+	 * table's data, and that no version in the retention window needs.
+	 */
+	bool exact;
+
+	/*
+	 * Spark fixes its cutoff when it starts, and its LITE can fall back to a full
+	 * vacuum.  So a file is "at risk" if either mode could take it at any cutoff up to
+	 * this one.  In an exact survey, only the files in the list are at risk.
 	 */
 	int64_t last_cutoff_ms;
 } PgfVacuumPlan;
@@ -44,8 +59,16 @@ typedef struct PgfVacuumFile
 	int64_t size; /* these two may be PGF_UNKNOWN */
 	int64_t modified_ms;
 	PgfVacuumReason reason;
-	bool spared; /* the caller sets this on a file that will stay after all */
+	bool spared;  /* struck from the list, by the survey or by its caller */
+	bool kept;	  /* spared only because a hold, a clone or a raise needs it */
+	bool deleted; /* for the caller that deletes it */
 } PgfVacuumFile;
+
+typedef struct PgfVacuumTotal
+{
+	int64_t files;
+	int64_t bytes; /* PGF_UNKNOWN if any size is */
+} PgfVacuumTotal;
 
 /* The files in storage that are neither hidden nor newer than some time. */
 typedef struct PgfStoredTotal
@@ -56,15 +79,15 @@ typedef struct PgfStoredTotal
 } PgfStoredTotal;
 
 /*
- * The time in which a vacuum that fixes its cutoff would take a file that a version in
- * the window still needs.  Every writer causes some: it dates a removal, or writes a
- * change file, before it commits.  Neither end is before the plan's "now".
+ * The time in which Spark, if it fixed its cutoff then, would take a file that a
+ * version in the window still needs.  Every writer causes some, since it dates a
+ * removal, or writes a change file, before it commits.  Neither end is before "now".
  */
 typedef struct PgfUnsafePeriod
 {
 	int64_t since_ms;
 	int64_t until_ms; /* inclusive */
-	bool to_lite;	  /* LITE could take it too, though that goes by commits */
+	bool to_lite;	  /* LITE could take the file too, though it goes by commits */
 } PgfUnsafePeriod;
 
 typedef struct PgfVacuumSurvey
@@ -72,15 +95,23 @@ typedef struct PgfVacuumSurvey
 	PgfVacuumPlan plan;
 	PgfArray files;		  /* of PgfVacuumFile: what goes at the plan's cutoff */
 	bool lite_impossible; /* so the files are those of a full vacuum */
+	PgfDamage damage;	  /* if the plan finds it */
 
 	/* With a proof. */
-	PgfStoredTotal stored;	 /* up to the last cutoff, where listings have sizes */
+	PgfStoredTotal stored;	 /* up to the last cutoff */
 	bool takes_files;		 /* some file is at risk */
+	const char *nested_log;	 /* of another table in this one's folder, or NULL */
+	bool has_absolute_paths; /* or relative ones that lead out of the folder */
+
+	/* With a proof that is not exact. */
 	PgfArray unsafe_periods; /* of PgfUnsafePeriod, in order of their beginning */
 	const char *misspelled;	 /* a needed file that Spark would not recognise, or NULL */
 	const char *escaping; /* a path outside the data that LITE would delete, or NULL */
-	const char *nested_log; /* of another table, whose data Spark would take; or NULL */
-	bool has_absolute_paths; /* or any that lead out of the folder */
+
+	/* If exact. */
+	int64_t folder_count;	/* that were searched, with the table's own */
+	PgfArray empty_folders; /* of char *: those with no file at any depth */
+	int64_t lite_version;	/* the last commit that LITE has read, or PGF_UNKNOWN */
 } PgfVacuumSurvey;
 
 /* Borrows the snapshot and the location.  Refuses a writer protocol that is unknown. */
@@ -91,6 +122,10 @@ extern PgfVacuumSurvey *pgf_vacuum_survey(PgfDeltaSnapshot *snapshot,
 /* Takes a PgfVacuumSurvey, or NULL. */
 extern void pgf_vacuum_close(void *survey);
 
+/* Add up the files that are not spared, and those that are kept and still there. */
+extern PgfVacuumTotal pgf_vacuum_due(const PgfVacuumSurvey *survey);
+extern PgfVacuumTotal pgf_vacuum_kept(const PgfVacuumSurvey *survey);
+
 /* One of the survey's files, or NULL. */
 extern PgfVacuumFile *pgf_vacuum_find(PgfVacuumSurvey *survey, PgfSlice path);
 
@@ -98,12 +133,13 @@ extern PgfVacuumFile *pgf_vacuum_find(PgfVacuumSurvey *survey, PgfSlice path);
 extern PgfVacuumFile *pgf_vacuum_include(PgfVacuumSurvey *survey, PgfSlice path,
 										 PgfReadError *error);
 
-/* The part of an absolute path after the location; absent if it lies outside. */
-extern PgfSlice pgf_vacuum_inside(const char *location, PgfSlice path);
-
 /* Adds up the files of up to total->newest_ms again, to tell what has gone since. */
 extern bool pgf_vacuum_recount(PgfDeltaSnapshot *snapshot, PgfStoredTotal *total,
 							   PgfReadError *error);
+
+/* Records in the log's folder, as Spark does, where the next LITE vacuum may start. */
+extern bool pgf_vacuum_mark_lite_done(const PgfVacuumSurvey *survey,
+									  PgfReadError *error);
 
 /* All that follows needs a proof. */
 
@@ -119,14 +155,20 @@ extern int64_t pgf_vacuum_oldest_readable(const PgfVacuumSurvey *survey);
  */
 extern int64_t pgf_vacuum_oldest_holdable(const PgfVacuumSurvey *survey);
 
-/* How many files at risk the versions from this one on need, changes included. */
-extern int64_t pgf_vacuum_files_held(const PgfVacuumSurvey *survey, int64_t version);
+/*
+ * These three count the files at risk that something needs, and an exact survey keeps
+ * them.  The first is for a hold on a version that the log still has.
+ */
+extern bool pgf_vacuum_need_version(PgfVacuumSurvey *survey, const PgfHeldVersion *hold,
+									int64_t *count, PgfReadError *error);
+extern int64_t pgf_vacuum_need_window(PgfVacuumSurvey *survey, int64_t cutoff_ms);
+extern int64_t pgf_vacuum_need_paths(PgfVacuumSurvey *survey, const PgfKeySet *paths);
 
 /*
- * Adds to "missing" the files that storage lacks of the latest version, and of a hold
- * on "held" unless that is PGF_UNKNOWN.  Reads the log again if there are any.
+ * Adds to "missing" the files that storage lacks of a hold on a version that the log
+ * still has, or of the latest version if "hold" is NULL.
  */
-extern bool pgf_vacuum_missing(PgfVacuumSurvey *survey, int64_t held,
+extern bool pgf_vacuum_missing(PgfVacuumSurvey *survey, const PgfHeldVersion *hold,
 							   PgfKeySet *missing, PgfReadError *error);
 
 typedef enum PgfFileStatus

@@ -1,6 +1,6 @@
 /*
  * vacuum_paths.c
- *	  Paths as Spark's VACUUM understands them, and the index of those that a log names.
+ *	  The survey's index of paths, and Spark's rules for which names a vacuum sees.
  */
 #include "delta/vacuum/vacuum_state.h"
 
@@ -54,9 +54,10 @@ grow_slots(PgfSurveyState *state, PgfReadError *error)
 }
 
 PgfKnownPath *
-pgf_path_find(const PgfSurveyState *state, PgfFileKey key)
+pgf_path_find(const PgfSurveyState *state, PgfSlice path)
 {
-	uint32_t number = state->slots ? *find_slot(state, key) : 0;
+	uint32_t number =
+		state->slots && path.data ? *find_slot(state, pgf_path_key(state, path)) : 0;
 
 	return number ? (PgfKnownPath *) state->paths.items + number - 1 : NULL;
 }
@@ -83,11 +84,15 @@ pgf_path_add(PgfSurveyState *state, PgfFileKey key, PgfReadError *error)
 }
 
 bool
-pgf_metadata_is_hidden(const PgfDeltaMetadata *metadata)
+pgf_metadata_is_hidden(const PgfDeltaSnapshot *snapshot)
 {
+	PgfDeltaNames features = snapshot->protocol.writer_features;
 	const char *formats =
-		pgf_delta_property(metadata, "delta.universalFormat.enabledFormats");
+		pgf_delta_property(&snapshot->metadata, "delta.universalFormat.enabledFormats");
 
+	for (size_t i = 0; i < features.count; i++)
+		if (pgf_slice_starts(pgf_slice(features.names[i]), "icebergCompat"))
+			return true;
 	return formats && strstr(formats, "iceberg");
 }
 
@@ -155,15 +160,4 @@ pgf_path_is_misspelled(PgfSlice logged)
 		at += length;
 	}
 	return false;
-}
-
-PgfSlice
-pgf_vacuum_inside(const char *location, PgfSlice path)
-{
-	size_t length = strlen(location);
-
-	if (path.length <= length + 1 || path.data[length] != '/' ||
-		!pgf_slice_starts(path, location))
-		return (PgfSlice){0};
-	return (PgfSlice){path.data + length + 1, path.length - length - 1};
 }

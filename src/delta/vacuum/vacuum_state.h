@@ -1,36 +1,44 @@
 /*
  * vacuum_state.h
- *	  What a vacuum survey knows of each path.  For use within delta/.
+ *	  The inside of a vacuum's survey, shared by the files of this folder.
+ *
+ * A survey is an index with a record for each path.  The snapshot fills it first, with
+ * how long each path is protected; then the commits, with when each was last needed;
+ * and then the listing of storage, which picks the files that may go.  The index holds
+ * hashes, so only those files cost the memory of their paths.
  */
 #ifndef PGF_DELTA_VACUUM_STATE_H
 #define PGF_DELTA_VACUUM_STATE_H
 
 #include "delta/log/action_paths.h"
+#include "delta/log/commits.h"
 #include "delta/log/file_action.h"
 #include "delta/vacuum/vacuum.h"
 
 #define PGF_FOR_EVER INT64_MAX
 
-/* Numbers in one path's record count from 1, so that 0 is none. */
 typedef struct PgfKnownPath
 {
 	PgfFileKey key;
+	uint32_t file; /* its place in the survey's files, from 1; or 0 */
 
 	/* The last cutoff at which Spark keeps it: for ever if live, else its removal. */
 	int64_t kept_until_ms;
-	uint32_t file; /* in the survey's files */
-	uint32_t past;
-	bool in_snapshot;
-	bool misspelled;
-	bool stored; /* the listing has it, or would not show it */
-	bool at_risk;
+	int64_t live_size; /* by the log; for a file of vectors, the least that will do */
+	uint32_t past;	   /* its place in the pasts, from 1; or 0 */
+	bool is_vector : 1;
+	bool in_snapshot : 1;
+	bool misspelled : 1;
+	bool stored : 1; /* the listing has it, or it is hidden and so was not looked for */
+	bool at_risk : 1;
+	bool counted : 1; /* scratch, for a count that meets a path more than once */
 } PgfKnownPath;
 
-/* How the commits last needed a path.  Commits are places in the log's list. */
+/* The commits that removed a path, or named it as a change file. */
 typedef struct PgfPathPast
 {
 	int64_t due_ms; /* the first cutoff at which it could go; for ever if not listed */
-	uint32_t first_commit;
+	uint32_t first_commit; /* these two index the log's commit_versions */
 	uint32_t last_commit;
 	bool is_change_file; /* else the last commit removed it */
 	bool changes_data;
@@ -53,12 +61,15 @@ typedef struct PgfSurveyState
 
 	PgfKeySeed seed;
 	PgfArray paths;	 /* of PgfKnownPath */
-	uint32_t *slots; /* a hash table of their numbers */
+	uint32_t *slots; /* a hash table of their places, from 1 */
 	size_t slot_count;
+
+	/* Live files that the listing has not shown with the right size. */
+	int64_t unconfirmed;
 
 	int64_t *commit_times; /* these two have an element for each commit */
 	PgfCommitFeed *feeds;
-	bool oldest_lacks_feed; /* it had one, and only its checkpoint is left */
+	bool oldest_lacks_feed; /* it had one, but only its checkpoint is left */
 	PgfArray pasts;			/* of PgfPathPast */
 } PgfSurveyState;
 
@@ -66,12 +77,13 @@ typedef struct PgfSurveyState
 
 extern PgfFileKey pgf_path_key(const PgfSurveyState *state, PgfSlice path);
 
-/* A record is valid until the next is added. */
-extern PgfKnownPath *pgf_path_find(const PgfSurveyState *state, PgfFileKey key);
+/* A record is valid until the next is added.  An absent path finds none. */
+extern PgfKnownPath *pgf_path_find(const PgfSurveyState *state, PgfSlice path);
 extern PgfKnownPath *pgf_path_add(PgfSurveyState *state, PgfFileKey key,
 								  PgfReadError *error);
 
-extern bool pgf_metadata_is_hidden(const PgfDeltaMetadata *metadata);
+/* Whether folders named "metadata" hold the table's Iceberg metadata. */
+extern bool pgf_metadata_is_hidden(const PgfDeltaSnapshot *snapshot);
 extern bool pgf_path_is_hidden(const PgfSurveyState *state, PgfSlice path);
 
 /* Would Spark's listing spell this path otherwise than the log does? */
@@ -79,35 +91,56 @@ extern bool pgf_path_is_misspelled(PgfSlice logged);
 
 /* vacuum.c */
 
-/* Gives a path that has none a file in the survey. */
+/* Refuses a writer feature that may keep files where a vacuum would not leave them. */
+extern bool pgf_check_vacuum_protocol(const PgfDeltaProtocol *protocol,
+									  PgfReadError *error);
+
+/* Puts a path in the survey's files, which must not have it yet. */
 extern PgfVacuumFile *pgf_survey_add_file(PgfSurveyState *state, PgfKnownPath *known,
 										  PgfSlice path, PgfReadError *error);
 
-/*
- * Records the first cutoff at which a file is old enough, which a tombstone can put
- * off.
- */
+/* Records the first cutoff at which a file is old enough.  A tombstone can delay it. */
 extern void pgf_path_falls_due(PgfSurveyState *state, PgfKnownPath *known,
 							   int64_t due_ms);
 
+/* vacuum_listing.c */
+
+/* Lists storage.  It does not use the log, so another thread may meanwhile. */
+extern bool pgf_survey_list(PgfSurveyState *state, PgfReadError *error);
+
 /* vacuum_commits.c */
 
-/* Both need commit_times.  The first records each path's past. */
-extern bool pgf_survey_trace(PgfSurveyState *state, PgfReadError *error);
-extern bool pgf_survey_lite(PgfSurveyState *state, PgfReadError *error);
+/* A file that a commit removed or recorded changes in, or that file's vector. */
+typedef struct PgfDeparture
+{
+	const PgfDeltaAction *action;
+	uint32_t commit; /* indexes the log's commit_versions */
+	PgfSlice path;
+	int64_t size;
+	void *arg; /* the visitor's own */
+} PgfDeparture;
 
-/* Adds the files that are missing, and that a hold on this version needs. */
-extern bool pgf_survey_missing_pasts(PgfSurveyState *state, int64_t held,
-									 PgfKeySet *missing, PgfReadError *error);
+typedef bool (*PgfDepartureVisitor)(PgfSurveyState *state,
+									const PgfDeparture *departure, PgfReadError *error);
+
+/* Visits those of the commits from "first" to "last", inclusive. */
+extern bool pgf_survey_departures(PgfSurveyState *state, int64_t first, int64_t last,
+								  PgfDepartureVisitor visit, void *arg,
+								  PgfReadError *error);
+
+/* Records each path's past.  Needs commit_times. */
+extern bool pgf_survey_trace(PgfSurveyState *state, PgfReadError *error);
+
+/* vacuum_lite.c */
+
+/* Finds the files of a LITE vacuum, or that it is impossible.  Needs commit_times. */
+extern bool pgf_survey_lite(PgfSurveyState *state, PgfReadError *error);
 
 /* vacuum_proof.c */
 
-/* The newest version whose hold needs a file that has this past. */
-extern int64_t pgf_past_needed_until(const PgfSurveyState *state,
-									 const PgfPathPast *past);
-
-/* Fills in the unsafe periods, once each path is known to fall due or not. */
+/* One of these ends a proof, once storage has been listed. */
 extern bool pgf_survey_unsafe_periods(PgfSurveyState *state, PgfReadError *error);
+extern void pgf_survey_make_exact(PgfSurveyState *state);
 
 static inline PgfPathPast *
 pgf_path_past(const PgfSurveyState *state, const PgfKnownPath *known)

@@ -28,7 +28,9 @@ RETURNS TABLE (
     retention interval,
     cutoff timestamptz,
     oldest_readable_version bigint,
-    blocked_by text
+    blocked_by text,
+    kept_bytes bigint,
+    kept_for text
 )
 LANGUAGE c VOLATILE ROWS 1
 AS 'MODULE_PATHNAME', 'pgf_sql_vacuum_summary';
@@ -41,15 +43,17 @@ CREATE FUNCTION fabric.vacuum(
     mode text DEFAULT 'full',
     lakehouse_inventory text DEFAULT NULL,
     path_like text DEFAULT NULL,
-    force boolean DEFAULT false)
+    force boolean DEFAULT false,
+    inventory regclass DEFAULT NULL,
+    engine text DEFAULT NULL)
 RETURNS TABLE (decision text, reason text, job_id bigint)
 LANGUAGE c VOLATILE ROWS 1
 AS 'MODULE_PATHNAME', 'pgf_sql_vacuum';
 COMMENT ON FUNCTION fabric.vacuum IS
-    'queues VACUUM, if the log proves that it would delete nothing that is still promised';
+    'queues a vacuum, which deletes nothing that the retention, a hold or a clone needs';
 
 CREATE FUNCTION fabric.set_retention(
-    table_name text, retention interval, force boolean DEFAULT false)
+    table_name text, retention interval, force boolean DEFAULT false, engine text DEFAULT NULL)
 RETURNS TABLE (decision text, reason text, job_id bigint)
 LANGUAGE c VOLATILE ROWS 1
 AS 'MODULE_PATHNAME', 'pgf_sql_set_retention';

@@ -7,18 +7,22 @@ FROM fabric_private.hold;
 
 CREATE VIEW fabric.holds WITH (security_barrier) AS
 SELECT hold_id, server_name, table_name, needed_by, version, as_of, role_name, created_at,
-       log_expires_at, log_expires_soon
+       log_expires_at, log_expires_soon, only_version
 FROM fabric_private.dated_hold
 WHERE server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.holds IS 'versions that no vacuum may break';
 
 CREATE FUNCTION fabric.add_hold(
-    table_name text, needed_by text, version bigint DEFAULT NULL, as_of timestamptz DEFAULT NULL)
+    table_name text,
+    needed_by text,
+    version bigint DEFAULT NULL,
+    as_of timestamptz DEFAULT NULL,
+    only_version boolean DEFAULT false)
 RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_add_hold';
 COMMENT ON FUNCTION fabric.add_hold IS
-    'keeps every vacuum from breaking a version or a later one, and returns the hold''s id';
+    'keeps vacuums from breaking a version, and by default later ones; returns the hold''s id';
 
 CREATE FUNCTION fabric.release_hold(hold_id bigint) RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'pgf_sql_release_hold';

@@ -3,7 +3,7 @@
 -- holds.
 
 /*
- * A vacuum that reached Fabric has ended, or goes back to the queue.  Unless the job itself found
+ * A vacuum that may have deleted files has ended, or goes back to the queue.  Unless the job itself found
  * the table's files whole, the sweeper owes a check.  As a trigger, this covers every way to end.
  */
 CREATE FUNCTION fabric_private.note_vacuum_end() RETURNS trigger
@@ -29,7 +29,7 @@ $$;
 CREATE TRIGGER note_vacuum_end AFTER UPDATE OF finished_at, submitted_at ON fabric_private.job
 FOR EACH ROW
 WHEN (NEW.action = 'vacuum' AND OLD.finished_at IS NULL AND OLD.submitted_at IS NOT NULL
-      AND CASE WHEN NEW.submitted_at IS NULL THEN OLD.remote_id IS NOT NULL
+      AND CASE WHEN NEW.submitted_at IS NULL THEN OLD.remote_id IS NOT NULL OR OLD.billing = 'none'
                ELSE NEW.finished_at IS NOT NULL END)
 EXECUTE FUNCTION fabric_private.note_vacuum_end();
 

@@ -22,7 +22,6 @@ JOIN fabric_private.suspension u USING (scope_id)
 WHERE s.server_name IN (TABLE fabric_private.usable_server) OR (TABLE fabric_private.sees_all);
 
 COMMENT ON VIEW fabric.policies IS 'what the background workers look after, and how';
-COMMENT ON COLUMN fabric.policies.engine IS 'the engine of the policy''s jobs; null for the server''s';
 
 -- What was found before a server began to fail is no longer known to be true.
 CREATE VIEW fabric.fleet WITH (security_barrier) AS

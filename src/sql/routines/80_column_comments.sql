@@ -55,7 +55,7 @@ COMMENT ON COLUMN fabric.holds.hold_id IS 'identifies the hold, as for fabric.re
 COMMENT ON COLUMN fabric.holds.server_name IS 'the foreign server through which the hold was added';
 COMMENT ON COLUMN fabric.holds.table_name IS 'the table, as server.schema.table';
 COMMENT ON COLUMN fabric.holds.needed_by IS 'the report, model or stream that needs the version';
-COMMENT ON COLUMN fabric.holds.version IS 'this Delta version and all later ones are held';
+COMMENT ON COLUMN fabric.holds.version IS 'the Delta version that is held';
 COMMENT ON COLUMN fabric.holds.as_of IS
     'the time by which the version was chosen; null if it was not chosen by time';
 COMMENT ON COLUMN fabric.holds.role_name IS 'the role that added the hold';
@@ -65,6 +65,8 @@ COMMENT ON COLUMN fabric.holds.log_expires_at IS
     'such time is known';
 COMMENT ON COLUMN fabric.holds.log_expires_soon IS
     'whether log_expires_at is less than a week away, or past';
+COMMENT ON COLUMN fabric.holds.only_version IS
+    'true if just that version is held; false if later ones and their change feeds are too';
 
 COMMENT ON COLUMN fabric.alerts.alert_id IS
     'identifies the alert, as in notifications on the channel fabric_alerts';
@@ -120,6 +122,7 @@ COMMENT ON COLUMN fabric.policies.quiet_for_seconds IS
 COMMENT ON COLUMN fabric.policies.set_at IS 'when the policy was last set';
 COMMENT ON COLUMN fabric.policies.status IS
     'active, or why the policy is suspended, paused or failing';
+COMMENT ON COLUMN fabric.policies.engine IS 'the engine of the policy''s jobs; null for the server''s';
 
 COMMENT ON COLUMN fabric.fleet.server_name IS 'the foreign server, which stands for one lakehouse';
 COMMENT ON COLUMN fabric.fleet.table_name IS 'the table, as server.schema.table';

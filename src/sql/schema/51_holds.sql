@@ -15,6 +15,7 @@ CREATE TABLE fabric_private.hold (
     as_of timestamptz,       -- if the version was chosen by time
     log_expires_at timestamptz,
     created_at timestamptz NOT NULL DEFAULT now(),
+    only_version boolean NOT NULL DEFAULT false,  -- else all later versions too
     UNIQUE (table_id, needed_by, role_name, delta_id, version)
 );
 

@@ -13,13 +13,17 @@ DECLARE
 BEGIN
     FOR added IN
         SELECT * FROM (VALUES
+            ('add_hold', 'only_version', 'boolean'),
             ('analyze_table', 'engine', 'text'),
             ('maybe_optimize', 'engine', 'text'),
             ('optimize', 'engine', 'text'),
             ('purge_deleted_rows', 'engine', 'text'),
             ('recompute_statistics', 'engine', 'text'),
             ('set_policy', 'engine', 'text'),
+            ('set_retention', 'engine', 'text'),
             ('set_statistics', 'engine', 'text'),
+            ('vacuum', 'inventory', 'regclass'),
+            ('vacuum', 'engine', 'text'),
             ('write_checkpoint', 'engine', 'text')
         ) argument (function_name, name, type)
     LOOP

@@ -1,9 +1,6 @@
 /*
- * vacuum_preview.c
- *	  Narrowing a vacuum's files to those that a PostgreSQL relation lists.
- *
- * The survey has listed storage, so sizes and times are the true ones, and an
- * inventory can neither make a file look older nor reach a hidden one.
+ * inventory.c
+ *	  Reads an inventory's rows through SPI, and matches them with a survey's files.
  */
 #include "postgres.h"
 
@@ -11,15 +8,18 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "jobs/worker.h"
 #include "pg/match.h"
 #include "pg/text.h"
-#include "vacuum/vacuum_preview.h"
+#include "vacuum/inventory.h"
 
 #define ROWS_A_FETCH 1000
 
@@ -99,7 +99,7 @@ relative_path(const char *location, const char *path)
 		path += strlen(strncmp(path, "file:///", 8) == 0 ? "file://" : "file:");
 	if (path[0] != '/' && strstr(path, ":/") == NULL)
 		return path;
-	return pgf_vacuum_inside(location, pgf_slice(path)).data;
+	return pgf_path_inside(location, pgf_slice(path)).data;
 }
 
 static bool
@@ -173,8 +173,8 @@ read_inventory(Inventory *inventory, const char *query)
 	SPI_finish();
 }
 
-void
-pgf_preview_inventory(PgfVacuum *vacuum, Oid relation)
+static void
+spare_unlisted(PgfVacuum *vacuum, Oid relation)
 {
 	PgfVacuumFile *files = vacuum->survey->files.items;
 	size_t count = vacuum->survey->files.count;
@@ -185,6 +185,7 @@ pgf_preview_inventory(PgfVacuum *vacuum, Oid relation)
 	read_inventory(&inventory, inventory_query(relation, &inventory.has_timestamps));
 	for (size_t i = 0; i < count; i++)
 		files[i].spared |= inventory.mentions[i] != LISTED_AS_OLD;
+	vacuum->survey->empty_folders.count = 0;
 
 	if (inventory.rows > 0 && inventory.rows_inside == 0)
 		ereport(WARNING,
@@ -192,4 +193,47 @@ pgf_preview_inventory(PgfVacuum *vacuum, Oid relation)
 					   get_rel_name(relation), vacuum->table->label),
 				errhint("A path must be relative to the table, or start with \"%s/\".",
 						pgf_from_utf8(vacuum->location)));
+}
+
+static void
+read_as_current_user(PgfVacuum *vacuum)
+{
+	spare_unlisted(vacuum, DatumGetObjectId(DirectFunctionCall1(
+							   regclassin, CStringGetDatum(vacuum->options.relation))));
+}
+
+/*
+ * A view can run anyone's code, so a worker reads it under the restrictions of REFRESH
+ * MATERIALIZED VIEW.  An error aborts the transaction, which undoes them.
+ */
+static void
+read_as_role(void *argument)
+{
+	PgfVacuum *vacuum = argument;
+	bool began = pgf_transaction_begin();
+	int settings = NewGUCNestLevel();
+	Oid user;
+	int security;
+
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(vacuum->job->role, security | SECURITY_LOCAL_USERID_CHANGE |
+												  SECURITY_RESTRICTED_OPERATION);
+	read_as_current_user(vacuum);
+	AtEOXact_GUC(false, settings);
+	SetUserIdAndSecContext(user, security);
+	pgf_transaction_end(began);
+}
+
+void
+pgf_apply_inventory(PgfVacuum *vacuum)
+{
+	const ErrorData *error;
+
+	if (vacuum->job == NULL)
+		read_as_current_user(vacuum);
+	else if ((error = pgf_worker_try(read_as_role, vacuum)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("could not read inventory %s: %s", vacuum->options.relation,
+					   error->message),
+				errhint("Make it readable for the job's role, and vacuum again."));
 }

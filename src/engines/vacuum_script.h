@@ -1,1 +1,0 @@
-#include "engines/spark_preview.h"

@@ -1,0 +1,31 @@
+/*
+ * vacuum_run.h
+ *	  Carries out a vacuum without Spark.
+ *
+ * The action "vacuum" proves which files may go, and the native engine then passes that
+ * proof to pgf_run_vacuum().  No other file is deleted, whatever the log or storage
+ * says by then.  Running a job again after a crash is safe, since it starts from a new
+ * proof.
+ */
+#ifndef PGF_VACUUM_RUN_H
+#define PGF_VACUUM_RUN_H
+
+#include "jobs/engine.h"
+#include "vacuum/vacuum_check.h"
+
+/*
+ * Acts as PgfEngine.run() for an exact proof without blockers, whose log was opened for
+ * writing.  Can throw.  The run's result has:
+ *
+ *	 "files", "bytes"	 what was deleted
+ *	 "restored"			 how many more were deleted, and then brought back
+ *	 "kept"				 pgf_describe_kept(), if anything was
+ *	 "fallback"			 why LITE became a full vacuum, if it did
+ *	 "stop_cause"		 why it stopped of its own accord, if it did
+ *	 "checkpoint"		 a remark, if one was due
+ *	 "version"			 the newest commit that was seen
+ *	 "is_checked"		 true if no commit up to VACUUM END needs a file that is gone
+ */
+extern void pgf_run_vacuum(PgfVacuum *vacuum, PgfRun *run);
+
+#endif
