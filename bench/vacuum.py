@@ -1,31 +1,39 @@
-"""The VACUUM preview beside deltalake's and Spark's own DRY RUN, and a fleet's vacuums."""
+"""A native vacuum and its preview beside deltalake and Spark, and a fleet's vacuums."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from http.client import HTTPSConnection
 from importlib.metadata import version
 from pathlib import Path
-from unittest.mock import patch
+from urllib.parse import quote, urlsplit
 
 from bench import make_log
 from bench.delta_log import memory_mib
 from emulator.spark import spark_session
-from support.cluster import REPOSITORY, Cluster, scalar
+from support.cluster import REPOSITORY, rows, scalar
+from support.folder_servers import create_folder_server, hand_over
 from support.folders import public_folder
-from support.sandbox import sandbox
-from support.stand_in import NoSpark
+from support.sandbox import Sandbox, sandbox
 from support.waiting import wait_for
 from support.written_tables import WrittenTable, add, overwritten
 
-DATABASE = "bench"
 SMALL, LARGE = 100_000, 1_000_000
 SPEED_GOALS = {"deltalake": 2, "Spark": 20}
 GROWTH_GOAL = 1.5
-MEMORY_GOAL_MIB = 200
+MEMORY_GOAL_MIB = {SMALL: 150, LARGE: 200}
+
+LATENCY = 0.02
+PEER_THREADS = 16
 
 FLEETS = 50, 400
 ONE_CLONE_IN = 10
@@ -51,23 +59,23 @@ def best_of(runs: int, count_files: Callable[[], int]) -> tuple[float, int]:
     return min(samples[1:]), files
 
 
-def time_sql(cluster: Cluster, table: Path, query: str, runs: int) -> tuple[float, int, float]:
+def time_preview(box: Sandbox, function: str, runs: int) -> tuple[float, int, float]:
     """Also returns the backend's peak MiB above its start."""
-    with cluster.connect(DATABASE) as connection:
+    with box.connect() as connection:
         idle = memory_mib(connection, "VmRSS")
-        statement = f"SELECT * FROM fabric.{query}".encode()
-        timed = best_of(runs, lambda: len(connection.execute(statement, [str(table)]).fetchall()))
+        statement = f"SELECT * FROM fabric.{function}('lake.dbo.t')".encode()
+        timed = best_of(runs, lambda: len(connection.execute(statement).fetchall()))
         return *timed, memory_mib(connection, "VmHWM") - idle
 
 
-def time_deltalake(table: Path) -> tuple[float, int]:
+def preview_with_deltalake(table: Path) -> tuple[float, int]:
     command = [sys.executable, "-m", "bench.peer_bench", str(table), "--runs=3"]
     output = subprocess.check_output([*command, "--peers", "vacuum-full"], cwd=REPOSITORY)
     report = json.loads(output)["vacuum-full"]
     return report["best_wall_ms"], report["figures"]["files_to_delete"]
 
 
-def time_spark(table: Path) -> tuple[float, int]:
+def preview_with_spark(table: Path) -> tuple[float, int]:
     os.environ["_JAVA_OPTIONS"] = "-XX:TieredStopAtLevel=4"
     spark = spark_session()
     for name, value in SPARK_SETTINGS.items():
@@ -81,34 +89,192 @@ def time_spark(table: Path) -> tuple[float, int]:
 
 
 def report(name: str, milliseconds: float, files: int, remark: str) -> None:
-    print(f"{name:>32}{milliseconds:10.1f} ms{files:10,} rows  {remark}", flush=True)
+    print(f"{name:>32}{milliseconds:10.1f} ms{files:10,} files {remark}", flush=True)
 
 
-def time_ours(cluster: Cluster, table: Path, files: int) -> tuple[float, float]:
-    """Writes the table. Returns the full preview's milliseconds, and the most MiB of any call."""
-    facts = make_log.build(make_log.parse_arguments([str(table), f"--files={files}", "--touch"]))
-    print(f"{facts['vacuum']['stored_files']:,} files in storage:")
-    results = {
-        query: time_sql(cluster, table, query, 9 if files == SMALL else 3)
-        for query in ("vacuum_dry_run(%s)", "vacuum_summary(%s)")
-    }
-    for query, (milliseconds, rows, memory) in results.items():
-        report(query.replace("(%s)", ""), milliseconds, rows, f"{memory:.0f} MiB")
+@dataclass
+class Table:
+    """A large table that can be vacuumed again and again."""
+
+    folder: Path
+    due: dict[str, tuple[int, int]]
+    """The size and the time of each file that a vacuum takes."""
+    log: set[str]
+
+    def move_to(self, folder: Path) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        self.folder = self.folder.rename(folder)
+
+    def restore(self) -> None:
+        for name in set(os.listdir(self.folder / "_delta_log")) - self.log:
+            (self.folder / "_delta_log" / name).unlink()
+        for path, (size, modified_ns) in self.due.items():
+            with (self.folder / path).open("xb") as stream:
+                stream.truncate(size)
+            os.utime(self.folder / path, ns=(modified_ns, modified_ns))
+        os.sync()
+
+    def check_vacuumed(self) -> None:
+        if left := [path for path in self.due if (self.folder / path).exists()]:
+            raise AssertionError(f"{len(left)} files were not deleted")
+
+
+def write_table(box: Sandbox, folder: Path, *arguments: str) -> Table:
+    facts = make_log.build(make_log.parse_arguments([str(folder), "--touch", *arguments]))["vacuum"]
+    with box.connect() as connection:
+        hand_over(connection, folder)
+        listed = rows(connection, "SELECT path FROM fabric.vacuum_dry_run('lake.dbo.t')")
 
     # A few more tombstones expire while we work.
-    milliseconds, rows, _ = results["vacuum_dry_run(%s)"]
-    if not 1 <= rows / facts["vacuum"]["files_to_delete"] < 1.01:
-        raise AssertionError(f"the preview lists {rows} files, against {facts['vacuum']}")
-    return milliseconds, max(memory for *_, memory in results.values())
+    if not 1 <= len(listed) / facts["files_to_delete"] < 1.01:
+        raise AssertionError(f"the preview lists {len(listed)} files, against {facts}")
+    print(f"{facts['stored_files']:,} files in storage, of which {len(listed):,} can go:")
+    statuses = {row["path"]: (folder / row["path"]).stat() for row in listed}
+    due = {path: (status.st_size, status.st_mtime_ns) for path, status in statuses.items()}
+    os.sync()
+    return Table(folder, due, set(os.listdir(folder / "_delta_log")))
+
+
+def peak_mib(process: object) -> float:
+    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
+def peak_of_jobs_mib(box: Sandbox, is_over: Callable[[], bool]) -> float:
+    """A job's memory peaks with its survey, so sampling cannot miss that."""
+    query = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'pg_fabric job%%'"
+    peak = 0.0
+    with box.connect() as connection:
+        while not is_over():
+            for row in rows(connection, query):
+                with suppress(OSError, IndexError):  # it has just ended
+                    peak = max(peak, peak_mib(row["pid"]))
+            time.sleep(0.03)
+    return peak
+
+
+def time_vacuum(box: Sandbox, name: str) -> tuple[float, float]:
+    """Milliseconds from the call to the end of `wait`, and the most MiB that a process used."""
+
+    def vacuum() -> tuple[float, float]:
+        with box.connect() as connection:
+            started = time.perf_counter()
+            job = scalar(connection, "SELECT job_id FROM fabric.vacuum(%s)", name)
+            connection.execute("CALL fabric.wait(%s)", [job])
+            return 1000 * (time.perf_counter() - started), memory_mib(connection, "VmHWM")
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(vacuum)
+        job_memory = peak_of_jobs_mib(box, running.done)
+    milliseconds, caller_memory = running.result()
+    return milliseconds, max(job_memory, caller_memory)
+
+
+def delete_singly(table_url: str, token: str, paths: list[str]) -> None:
+    """One thread's share of the deletes, on one connection and with little overhead."""
+    url = urlsplit(table_url)
+    headers = {"Authorization": f"Bearer {token}", "x-ms-version": "2023-11-03"}
+    with closing(HTTPSConnection(url.netloc)) as connection:
+        for path in paths:
+            connection.request("DELETE", f"{url.path}/{quote(path)}", headers=headers)
+            connection.getresponse().read()
+
+
+def run_deltalake(uri: str, options: dict[str, str] | None, ca_file: str) -> tuple[float, float]:
+    """Runs in a process of its own, so as not to share the emulator's interpreter lock."""
+    os.environ["SSL_CERT_FILE"] = ca_file
+    from deltalake import DeltaTable
+
+    started = time.perf_counter()
+    table = DeltaTable(uri, storage_options=options)
+    if options is None:
+        table.vacuum(dry_run=False, full=True)
+    else:
+        # deltalake deletes only in batches, which OneLake refuses. So it just finds the files.
+        paths = table.vacuum(dry_run=True, full=True)
+        url = uri.replace("az:/", options["azure_storage_endpoint"])
+        delete = partial(delete_singly, url, options["azure_storage_token"])
+        with ThreadPoolExecutor(PEER_THREADS) as pool:
+            list(pool.map(delete, (paths[first::PEER_THREADS] for first in range(PEER_THREADS))))
+    return 1000 * (time.perf_counter() - started), peak_mib("self")
+
+
+def time_deltalake(box: Sandbox, uri: str) -> tuple[float, float]:
+    options = box.fabric.deltalake_options() if uri.startswith("az:") else None
+    ca_file = str(box.fabric.certificates.ca_file)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(run_deltalake, uri, options, ca_file).result()
+
+
+def best_vacuum(
+    label: str, table: Table, runs: int, vacuum: Callable[[], tuple[float, float]]
+) -> tuple[float, float]:
+    results = []
+    for _ in range(runs):
+        results.append(vacuum())
+        table.check_vacuumed()
+        table.restore()
+    milliseconds, memory = min(each for each, _ in results), max(each for _, each in results)
+    report(label, milliseconds, len(table.due), f"{memory:.0f} MiB")
+    return milliseconds, memory
+
+
+def compare_vacuums(
+    box: Sandbox, table: Table, name: str, uri: str, runs: int
+) -> tuple[float, bool]:
+    """Our milliseconds, and whether the goals are met."""
+    ours, memory = best_vacuum("vacuum and wait", table, runs, lambda: time_vacuum(box, name))
+    theirs, _ = best_vacuum("deltalake's vacuum", table, runs, lambda: time_deltalake(box, uri))
+    return ours, speed_goal("deltalake", ours, theirs) & memory_goal(SMALL, memory)
+
+
+def time_previews(box: Sandbox, table: Table, runs: int) -> float:
+    """Returns the milliseconds of vacuum_dry_run."""
+    results = {name: time_preview(box, name, runs) for name in ("vacuum_dry_run", "vacuum_summary")}
+    for name, (milliseconds, _, memory) in results.items():
+        report(name, milliseconds, len(table.due), f"{memory:.0f} MiB")
+    return results["vacuum_dry_run"][0]
+
+
+def table_goals(box: Sandbox) -> list[bool]:
+    root = public_folder("vacuum").resolve()
+    folder = root / "t"
+    with box.connect() as connection:
+        create_folder_server(connection, root)
+
+    table = write_table(box, folder, f"--files={SMALL}")
+    preview = time_previews(box, table, 9)
+    met = []
+    for peer, measure in (("deltalake", preview_with_deltalake), ("Spark", preview_with_spark)):
+        milliseconds, files = measure(folder)
+        report(f"{peer}'s dry run", milliseconds, files, "")
+        met.append(speed_goal(peer, preview, milliseconds))
+    small, is_met = compare_vacuums(box, table, "lake.dbo.t", str(folder), 3)
+    met.append(is_met)
+
+    print(f"The same in OneLake, with {1000 * LATENCY:g} ms added to each request:")
+    lakehouse, traffic = box.lakehouse, box.fabric.traffic
+    table.move_to(lakehouse.table_folder("t"))
+    traffic.latency, traffic.is_recorded = LATENCY, False
+    uri = f"az://{lakehouse.workspace.id}/{lakehouse.id}/{lakehouse.table_path('t')}"
+    met.append(compare_vacuums(box, table, "sales.dbo.t", uri, 1)[1])
+    shutil.rmtree(table.folder)
+
+    # Four orphans in five are old enough.
+    table = write_table(box, folder, f"--files={SMALL // 10}", "--orphan-ratio=12.5")
+    met.append(compare_vacuums(box, table, "lake.dbo.t", str(folder), 1)[1])
+    shutil.rmtree(folder)
+
+    table = write_table(box, folder, f"--files={LARGE}")
+    time_previews(box, table, 1)
+    large, memory = best_vacuum("vacuum and wait", table, 1, lambda: time_vacuum(box, "lake.dbo.t"))
+    growth = large / small / (LARGE / SMALL)
+    met.append(goal(f"linear time: {growth:.2f}x as long for each file", growth <= GROWTH_GOAL))
+    return [*met, memory_goal(LARGE, memory)]
 
 
 def time_fleet(tables: int) -> tuple[float, float]:
     """The milliseconds for each table that a vacuum policy checks, and each of its first jobs."""
-    with (
-        patch("emulator.sessions.Interpreter", NoSpark),
-        sandbox(samples=False) as box,
-        box.connect() as db,
-    ):
+    with sandbox(samples=False) as box, box.connect() as db:
         for number in range(tables):
             overwritten(box.lakehouse.table_folder(f"t{number}"))
             if number % ONE_CLONE_IN == 0:
@@ -137,7 +303,7 @@ def time_fleet(tables: int) -> tuple[float, float]:
 
 
 def fleet_goals() -> list[bool]:
-    print("For each table of a fleet on the emulator, without Spark:")
+    print("For each table of a fleet on the emulator:")
     small, large = map(time_fleet, FLEETS)
     return [
         goal(f"linear {name}: {after / before:.2f}x as long each", after <= GROWTH_GOAL * before)
@@ -150,22 +316,20 @@ def goal(text: str, is_met: bool) -> bool:
     return is_met
 
 
+def speed_goal(peer: str, ours: float, theirs: float) -> bool:
+    least = SPEED_GOALS[peer]
+    return goal(f"{least}x faster than {peer}: {theirs / ours:.1f}x", theirs >= least * ours)
+
+
+def memory_goal(files: int, memory: float) -> bool:
+    most = MEMORY_GOAL_MIB[files]
+    return goal(f"under {most} MiB: {memory:.0f}", memory < most)
+
+
 def main() -> bool:
     releases = f"deltalake {version('deltalake')} and Spark {version('pyspark')}"
     print(f"Best wall time on {len(os.sched_getaffinity(0))} cores, beside {releases}.")
-    table = public_folder("vacuum") / "table"
     met = fleet_goals()
-    with Cluster() as cluster:
-        cluster.create_database(DATABASE)
-        small, _ = time_ours(cluster, table, SMALL)
-        for peer, measure in (("deltalake", time_deltalake), ("Spark", time_spark)):
-            milliseconds, files = measure(table)
-            report(peer, milliseconds, files, f"{milliseconds / small:.0f}x ours")
-            least = SPEED_GOALS[peer]
-            met.append(goal(f"{least}x faster than {peer}", milliseconds >= least * small))
-        shutil.rmtree(table)
-        large, memory = time_ours(cluster, table, LARGE)
-    growth = large / small / (LARGE / SMALL)
-    met.append(goal(f"linear time: {growth:.2f}x as long for each file", growth <= GROWTH_GOAL))
-    met.append(goal(f"under {MEMORY_GOAL_MIB} MiB: {memory:.0f}", memory < MEMORY_GOAL_MIB))
+    with sandbox(samples=False) as box:
+        met += table_goals(box)
     return not all(met)
