@@ -1,6 +1,9 @@
 /*
  * checkpoint.c
  *	  The action "checkpoint", which spares readers the replay of a long log.
+ *
+ * An engine's result may be {"read_back": VERSION}, if it wrote that checkpoint and
+ *then found it whole in the log.
  */
 #include "postgres.h"
 
@@ -13,7 +16,7 @@ static void
 prepare(const PgfJob *job, PgfCommand *command)
 {
 	PgfRemedyOptions options = pgf_options_read(job->options);
-	PgfTarget target = pgf_target(job->table, &options, false);
+	PgfTarget target = pgf_checkpoint_target(job->table, &options, true);
 
 	command->before = pgf_target_json(&target);
 	if (job->conditional && target.layout != NULL &&
@@ -39,7 +42,14 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	}
 	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
 	pgf_json_int64(pgf_json_member(job->before, "version"), &wanted);
-	newest = pgf_target_after(job, verdict)->snapshot->checkpoint_version;
+
+	/* An engine that has read its checkpoint back spares us another scan of the files.
+	 */
+	if (pgf_json_int64(pgf_json_member(result, "read_back"), &newest) &&
+		newest == wanted)
+		verdict->after = pgf_json_text(job->before);
+	else
+		newest = pgf_target_after(job, verdict)->snapshot->checkpoint_version;
 	if (newest < wanted)
 		verdict->unfinished = psprintf(
 			"Spark reported success, but wrote no checkpoint of version " INT64_FORMAT

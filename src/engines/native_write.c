@@ -29,6 +29,7 @@ typedef struct Checkpoint
 {
 	int64 now_ms;
 	bool succeeded;
+	PgfCheckpointResult result;
 	PgfReadError error;
 } Checkpoint;
 
@@ -68,6 +69,13 @@ run_ended_by(const PgfReadError *error)
 	return error->kind == PGF_READ_CONFLICT
 			   ? (PgfRun){PGF_RUN_SKIPPED, pgf_readable(error->message)}
 			   : (PgfRun){PGF_RUN_DECLINED, pgf_reason_for_spark(error)};
+}
+
+static PgfRun
+run_succeeded(const PgfJsonWriter *result)
+{
+	return (PgfRun){PGF_RUN_SUCCEEDED, .result = pgf_json_if_valid(
+										   pgf_to_utf8(pgf_written_object(result)))};
 }
 
 static int64
@@ -155,9 +163,7 @@ pgf_run_set_properties(const PgfJob *job, const PgfPropertiesWork *work, PgfRun 
 	if (commit.committed.checkpoint_due)
 		pgf_write_text(&result, "remark",
 					   pgf_write_due_checkpoint(job, commit.committed.version));
-	*run =
-		(PgfRun){PGF_RUN_SUCCEEDED,
-				 .result = pgf_json_if_valid(pgf_to_utf8(pgf_written_object(&result)))};
+	*run = run_succeeded(&result);
 }
 
 static bool
@@ -182,10 +188,9 @@ static bool
 write_checkpoint(const PgfTableLog *log, void *argument, PgfReadError *error)
 {
 	Checkpoint *checkpoint = argument;
-	PgfCheckpointResult result;
 
-	checkpoint->succeeded = pgf_write_checkpoint(log->snapshot, checkpoint->now_ms,
-												 &result, &checkpoint->error);
+	checkpoint->succeeded = pgf_write_checkpoint(
+		log->snapshot, checkpoint->now_ms, &checkpoint->result, &checkpoint->error);
 	*error = checkpoint->error;
 	return checkpoint->succeeded || ends_run(log->table, error);
 }
@@ -203,9 +208,16 @@ pgf_run_checkpoint(const PgfJob *job, PgfRun *run)
 	else if (!pgf_run_stoppable(job, "writing a checkpoint", log, write_checkpoint,
 								&checkpoint))
 		*run = (PgfRun){PGF_RUN_CANCELLED};
+	else if (!checkpoint.succeeded)
+		*run = run_ended_by(&checkpoint.error);
 	else
-		*run = checkpoint.succeeded ? (PgfRun){PGF_RUN_SUCCEEDED}
-									: run_ended_by(&checkpoint.error);
+	{
+		PgfJsonWriter result = {0};
+
+		if (checkpoint.result.written)
+			pgf_write_count(&result, "read_back", log->snapshot->version);
+		*run = run_succeeded(&result);
+	}
 	pgf_table_log_close(log);
 }
 

@@ -79,6 +79,22 @@ pgf_find_new_damage(PgfTableLog *log)
 	return find_damage(log, watch ? pgf_field_count(watch, "version") : PGF_UNKNOWN);
 }
 
+static bool
+compare_step(const PgfTableLog *log, void *damage, PgfReadError *error)
+{
+	return pgf_compare_checkpoint(log->snapshot, PGF_UNKNOWN, damage, error);
+}
+
+PgfDamage *
+pgf_find_checkpoint_damage(PgfTableLog *log)
+{
+	PgfDamage *damage = palloc0(sizeof(PgfDamage));
+
+	damage->checkpoint_version = pgf_table_log_snapshot(log)->checkpoint_version;
+	pgf_table_log_run(log, compare_step, damage);
+	return damage;
+}
+
 /* Describes one kind of damage in a lowercase clause, with a file as an example. */
 static const char *
 describe(const PgfDamage *damage, PgfDamageKind kind)

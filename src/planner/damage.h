@@ -20,6 +20,9 @@ extern PgfDamage *pgf_find_damage(PgfTableLog *log);
 /* The same, but trusts the checkpoint that a policy's last check found sound. */
 extern PgfDamage *pgf_find_new_damage(PgfTableLog *log);
 
+/* Looks only for what pgf_checkpoint_blockers() reports, so it lists no data file. */
+extern PgfDamage *pgf_find_checkpoint_damage(PgfTableLog *log);
+
 /*
  * Returns the reason for a "damaged" decision: the first kind of damage found, or else
  * a rewrite that changed the row count.  Returns NULL if there is neither.

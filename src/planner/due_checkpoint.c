@@ -38,7 +38,8 @@ check_and_write(void *argument)
 	Due *due = argument;
 	PgfTableLog *log = pgf_table_log_open_writable(due->job->table);
 
-	pgf_refuse("checkpoint", log->table, pgf_checkpoint_blockers(pgf_find_damage(log)));
+	pgf_refuse("checkpoint", log->table,
+			   pgf_checkpoint_blockers(pgf_find_checkpoint_damage(log)));
 	due->was_stopped =
 		!pgf_run_stoppable(due->job, "writing a checkpoint", log, write_version, due);
 	pgf_table_log_close(log);

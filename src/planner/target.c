@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "delta/snapshot/scan.h"
 #include "health/health.h"
 #include "pg/json_writer.h"
 #include "pg/text.h"
@@ -16,7 +17,8 @@ typedef struct Reading
 {
 	PgfTarget target;
 	PgfDeltaNames zorder_by;
-	bool was_checked; /* when its job was queued */
+	bool was_checked;  /* when its job was queued */
+	bool counts_files; /* for a checkpoint */
 	PgfTableLog *log;
 } Reading;
 
@@ -57,6 +59,39 @@ read_log(void *arg)
 	reading->target.checkpoint_version = reading->log->snapshot->checkpoint_version;
 }
 
+static bool
+count_file(void *totals, const PgfDeltaFile *file, PgfReadError *error)
+{
+	pgf_totals_count(totals, &(PgfLayoutFile){.size = file->size,
+											  .rows = PGF_UNKNOWN,
+											  .deleted_rows = file->deleted_rows});
+	return true;
+}
+
+static bool
+count_files(const PgfTableLog *log, void *totals, PgfReadError *error)
+{
+	*(PgfFileTotals *) totals = (PgfFileTotals){0};
+	return pgf_delta_scan_each(log->snapshot, 0, count_file, totals, error);
+}
+
+static void
+read_log_for_checkpoint(void *arg)
+{
+	Reading *reading = arg;
+	PgfLayout *layout = pgf_new_layout();
+	PgfTableLog *log = reading->log = pgf_table_log_open(reading->target.table);
+	PgfReadError error;
+
+	reading->target.damage = pgf_find_checkpoint_damage(log);
+	if (!pgf_layout_describe(layout, log->snapshot, &error))
+		pgf_table_log_failed(log->table, &error);
+	if (reading->counts_files)
+		pgf_table_log_run(log, count_files, &layout->totals);
+	reading->target.layout = layout;
+	reading->target.checkpoint_version = log->snapshot->checkpoint_version;
+}
+
 /* Raises only the first blocker, since fabric.table_findings() lists them all. */
 static void
 refuse(const char *verb, const PgfTable *table, List *blockers)
@@ -92,36 +127,56 @@ check_identity(const PgfTableLog *log, const char *expected_id)
 				errhint("Ask again if the new table needs maintenance."));
 }
 
-PgfTarget
-pgf_target(const PgfTable *table, const PgfRemedyOptions *options, bool find_zordered)
+/* Reads the log with "read", and applies the rules that hold for every command. */
+static void
+check_target(Reading *reading, void (*read)(void *), const PgfRemedyOptions *options)
 {
-	Reading reading = {.target = {table}, .was_checked = options->table_id != NULL};
-	PgfTarget *target = &reading.target;
+	PgfTarget *target = &reading->target;
+	const PgfTable *table = target->table;
 
-	if (find_zordered)
-		reading.zorder_by = pgf_zorder_names(options);
-	target->log_error = pgf_try(read_log, &reading);
+	target->log_error = pgf_try(read, reading);
 	if (target->log_error != NULL &&
 		(options->table_id != NULL || target->damage != NULL ||
 		 !pgf_log_is_closed_to_us(target->log_error)))
 		ReThrowError(target->log_error);
 	if (target->layout != NULL)
-		check_identity(reading.log, options->table_id);
+		check_identity(reading->log, options->table_id);
 
 	pgf_refuse_maintenance(table, target->layout
-									  ? pgf_ineligible_reason(reading.log)
+									  ? pgf_ineligible_reason(reading->log)
 									  : pgf_ineligible_reason_without_log(table));
 	pgf_options_check(table, target->layout, options);
 	if (target->log_error != NULL)
 		check_unread_is_allowed(target);
 	else
-	{
 		refuse("maintain", table, pgf_checkpoint_blockers(target->damage));
-		target->risk = pgf_find_risk(reading.log, target->layout);
-	}
+}
+
+PgfTarget
+pgf_target(const PgfTable *table, const PgfRemedyOptions *options, bool find_zordered)
+{
+	Reading reading = {.target = {table}, .was_checked = options->table_id != NULL};
+
+	if (find_zordered)
+		reading.zorder_by = pgf_zorder_names(options);
+	check_target(&reading, read_log, options);
+	if (reading.target.layout != NULL)
+		reading.target.risk = pgf_find_risk(reading.log, reading.target.layout);
 	if (reading.log != NULL)
 		pgf_table_log_close(reading.log);
-	return *target;
+	return reading.target;
+}
+
+PgfTarget
+pgf_checkpoint_target(const PgfTable *table, const PgfRemedyOptions *options,
+					  bool counts_files)
+{
+	Reading reading = {.target = {table}, .counts_files = counts_files};
+
+	check_target(&reading, read_log_for_checkpoint, options);
+	if (reading.log != NULL)
+		pgf_table_log_close(reading.log);
+	return reading.target;
 }
 
 bool

@@ -40,6 +40,14 @@ extern PgfTarget pgf_target(const PgfTable *table, const PgfRemedyOptions *optio
 							bool find_zordered);
 
 /*
+ * The same for a checkpoint, which needs much less.  The layout is only described, and
+ * has its totals of files, bytes and deleted rows if they are asked for.
+ */
+extern PgfTarget pgf_checkpoint_target(const PgfTable *table,
+									   const PgfRemedyOptions *options,
+									   bool counts_files);
+
+/*
  * Throws on damage or a risk that forbids rewriting files.  Returns true if a dataflow
  * writes the table: the caller then warns a user, or skips a policy's job.
  */

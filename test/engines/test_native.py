@@ -120,6 +120,7 @@ def test_checkpoint_stands_alone(db, make):
     done = run(db, CHECKPOINT)
 
     assert (done["engine"], done["detail"]) == ("native", "the log has a checkpoint of version 2")
+    assert (done["files_before"], done["files_after"], done["bytes_after"]) == (3, 3, 300)
     assert json.loads((log.folder / "_last_checkpoint").read_text())["version"] == 2
     for version in range(2):
         log.path(version).unlink()
@@ -292,27 +293,14 @@ def test_denied_write_to_a_folder_fails(db, make, call):
 
 @on_onelake
 @both_writes
-def test_refused_token_fails_and_leaves_nothing(fabric, db, make, call):
+@pytest.mark.parametrize("status", [401, 507])
+def test_refused_token_or_full_storage_fails_and_leaves_nothing(fabric, db, make, call, status):
     log = make()
     before = all_files(log)
-    fabric.inject(Fault("PUT", "/_delta_log/", status=401, times=None))
+    fabric.inject(Fault("PUT", "/_delta_log/", status=status, times=None))
 
-    assert "HTTP 401" in run(db, call, "failed")["error"]
+    assert f"HTTP {status}" in run(db, call, "failed")["error"]
     assert all_files(log) == before
-
-
-@on_onelake
-@both_writes
-def test_full_storage_shows_as_the_error_until_there_is_room(fabric, db, make, call):
-    log = make()
-    before = all_files(log)
-    fault = fabric.inject(Fault("PUT", "/_delta_log/", status=507, times=None))
-    job_id = queue(db, call)
-
-    assert "507" in wait_for(lambda: job(db, job_id)["error"], "an error")
-    assert all_files(log) == before
-    fault.times = 0
-    assert job_in_state(db, job_id, "succeeded")["outcome"] == "improved"
 
 
 @on_onelake

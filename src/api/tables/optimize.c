@@ -148,7 +148,10 @@ expected_effect(const PgfTarget *target, const PgfRemedyOptions *options,
 static Datum
 queue(FunctionCallInfo fcinfo, PgfJobKind kind, PgfRemedyOptions options)
 {
-	PgfTarget target = pgf_target(pgf_table_to_act_on(fcinfo), &options, false);
+	const PgfTable *table = pgf_table_to_act_on(fcinfo);
+	PgfTarget target = kind == PGF_JOB_CHECKPOINT
+						   ? pgf_checkpoint_target(table, &options, false)
+						   : pgf_target(table, &options, false);
 	const char *effect;
 
 	if (kind != PGF_JOB_CHECKPOINT && pgf_check_rewrite(&target))

@@ -233,11 +233,15 @@ classify(CURL *handle, CURLcode result)
 	return bytes_sent == 0 ? PGF_HTTP_UNREACHABLE : PGF_HTTP_BROKEN;
 }
 
-/* Does the answer say for certain whether the request was carried out? */
+/*
+ * Does the answer say for certain whether the request was carried out?  Of a server's
+ * errors only 507 does, which means that it had no room.
+ */
 static bool
 is_conclusive(const PgfHttpRequest *request)
 {
-	return request->outcome == PGF_HTTP_ANSWERED && request->status < 500 &&
+	return request->outcome == PGF_HTTP_ANSWERED &&
+		   (request->status < 500 || request->status == 507) &&
 		   !pgf_http_status_is_transient(request->status);
 }
 
