@@ -16,6 +16,6 @@
  * step failed because the job must stop.  Can throw, and needs no transaction.
  */
 extern bool pgf_run_stoppable(const PgfJob *job, const char *detail, PgfTableLog *log,
-							  PgfLogStep step, void *arg);
+							  PgfLogStep run, void *arg);
 
 #endif
