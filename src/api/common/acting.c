@@ -50,7 +50,9 @@ pgf_resolve_lakehouse_table(const char *text)
 	if (error->sqlerrcode == ERRCODE_UNDEFINED_TABLE)
 		ReThrowError(error);
 
-	/* A tenant may keep us out of OneLake, and the SQL endpoint knows tables too. */
+	/*
+	 * A tenant may block access to OneLake, so fall back on the server's health source.
+	 */
 	return pgf_resolve_table(text, NULL);
 }
 

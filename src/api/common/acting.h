@@ -1,6 +1,10 @@
 /*
  * acting.h
- *	  What all functions that queue a job have in common.  Everything can throw.
+ *	  The steps shared by SQL functions that queue a job.
+ *
+ * Such a function gets its table from pgf_table_to_act_on(), builds a PgfRequest, and
+ * returns through pgf_return_queued(), or through pgf_return_decision() if it queues
+ * nothing.  Results are palloc'd, and every function can throw.
  */
 #ifndef PGF_ACTING_H
 #define PGF_ACTING_H

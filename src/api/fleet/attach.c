@@ -1,9 +1,11 @@
 /*
  * attach.c
- *	  attach_workspace.
+ *	  fabric.attach_workspace(): creates a foreign server for each lakehouse of a
+ *	  workspace.
  *
- * Servers and mappings are made by the commands' own functions, which check privileges
- * and options.  No SQL text is involved, so none that holds a secret can reach a log.
+ * Servers and user mappings are created by the functions behind the SQL commands, which
+ * check privileges and options.  No SQL text is built, so no statement that holds a
+ * secret can reach a log.
  */
 #include "postgres.h"
 
@@ -30,6 +32,7 @@ typedef struct Workspace
 	const char *id;
 } Workspace;
 
+/* Does a server option, which is a GUID or a name, refer to this item? */
 static bool
 means(const char *option, const char *id, const char *name)
 {
@@ -64,7 +67,10 @@ option(const char *name, const char *value)
 	return makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1);
 }
 
-/* By GUIDs, so that it survives a renaming in Fabric. */
+/*
+ * Copies the model server.  The copy uses GUIDs, so that it survives a rename in
+ * Fabric.
+ */
 static void
 create_server(const Workspace *workspace, char *name, const char *lakehouse_id)
 {
@@ -88,6 +94,7 @@ create_server(const Workspace *workspace, char *name, const char *lakehouse_id)
 	CommandCounterIncrement();
 }
 
+/* Copies the user mapping that applies to the current user: their own, or PUBLIC's. */
 static void
 copy_mapping(Oid model, char *server_name)
 {
@@ -105,6 +112,9 @@ copy_mapping(Oid model, char *server_name)
 	CommandCounterIncrement();
 }
 
+/*
+ * Creates a server for one lakehouse unless it has one, and returns a row either way.
+ */
 static void
 attach(const Workspace *workspace, const PgfJson *item, const char *prefix,
 	   PgfRows *rows)

@@ -1,9 +1,10 @@
 /*
  * doctor.c
- *	  fabric.doctor(): each step of reaching a lakehouse or a folder, tried afresh.
+ *	  fabric.doctor(): tests each step of reaching a lakehouse, bypassing all caches.
  *
- * A step makes the call that real work makes, so its error and hint are the diagnosis.
- * One whose need was not met is not tried, and thus a fault is reported once.
+ * Each step makes the same call as real work, so the error and hint that it raises are
+ * the diagnosis.  A step is skipped if one that it depends on failed, so that each
+ * fault is reported once.
  */
 #include "postgres.h"
 
@@ -46,7 +47,7 @@ typedef struct Doctor
 	const char *finding;
 } Doctor;
 
-/* NULL if a step passed; else why those that need it cannot be tried. */
+/* NULL if a step passed; otherwise why the steps that depend on it are skipped. */
 typedef const char *Blocker;
 
 enum
@@ -68,6 +69,7 @@ either(Blocker first, Blocker second)
 	return first ? first : second;
 }
 
+/* Returns a step's row to the user, and its Blocker to the caller. */
 static Blocker
 report(Doctor *doctor, const char *step, Verdict verdict, const char *detail,
 	   const char *fix)
@@ -86,6 +88,7 @@ report(Doctor *doctor, const char *step, Verdict verdict, const char *detail,
 	return verdict == NOT_TRIED ? detail : NULL;
 }
 
+/* Runs and reports one step, or reports it as not tried if "blocker" is set. */
 static Blocker
 attempt(Doctor *doctor, const char *step, Blocker blocker, void (*try)(void *))
 {
@@ -173,6 +176,7 @@ try_tls(void *argument)
 				 ca_file ? "ca_file" : "one of the system's roots");
 }
 
+/* Tests name resolution and TLS for each host, and sets the host's entry in "hosts". */
 static void
 check_hosts(Doctor *doctor, Blocker mapping, Blocker *hosts)
 {

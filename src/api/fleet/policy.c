@@ -1,7 +1,8 @@
 /*
  * policy.c
- *	  set_policy, reset_policy and drop_policy, and what the SQL of policies needs from
- *C.
+ *	  fabric.set_policy(), reset_policy() and drop_policy().
+ *
+ * Also has the C functions with which the SQL of policies parses and quotes names.
  */
 #include "postgres.h"
 
@@ -42,8 +43,8 @@ column_of(List *records, const char *column)
 }
 
 /*
- * Gives a literal part the lakehouse's spelling, among the tables that the other part
- * fits.
+ * Corrects a part without wildcards to the lakehouse's own spelling, looking only at
+ * the tables that match the pattern's other part.
  */
 static void
 respell(const char *tables, const char *kind, const char *column, PgfPatternPart *part,
@@ -64,7 +65,7 @@ respell(const char *tables, const char *kind, const char *column, PgfPatternPart
 		part->text = list_nth(names, position);
 }
 
-/* Returns how many of the lakehouse's tables match. */
+/* Corrects the pattern's spelling, and returns how many listed tables match it. */
 static int64
 fit_pattern(PgfPattern *pattern, const PgfListing *listing)
 {
@@ -149,8 +150,8 @@ no_such_policy(const char *text)
 
 /*
  * Changes the settings in "fields" for each server that the pattern names, and returns
- * how many tables match.  With a wild server, one without such a table gets the policy
- * too, for the tables that it may have later.
+ * how many tables match.  If the server's name has a wildcard, a server with no
+ * matching table gets the policy too, for tables that it may have later.
  */
 static int64
 change_policies(const char *text, const char *fields, bool must_exist)
@@ -199,7 +200,7 @@ change_policies(const char *text, const char *fields, bool must_exist)
 	return total;
 }
 
-/* '1' is one second, which whoever meant an hour would not otherwise find out. */
+/* Points out periods under a minute: a user who writes '1' may mean an hour. */
 static void
 mention_short_periods(const char *fields)
 {

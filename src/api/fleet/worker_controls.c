@@ -1,6 +1,9 @@
 /*
  * worker_controls.c
- *	  run_due, pause, resume and budgets.  Only budgets ask Fabric anything.
+ *	  fabric.run_due(), pause(), resume(), set_budget() and reset_budget().
+ *
+ * These change rows that the workers read, and wake the workers at commit.  Only the
+ * budget functions call Fabric, to find a server's capacity.
  */
 #include "postgres.h"
 
@@ -49,7 +52,7 @@ pgf_sql_run_due(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(due);
 }
 
-/* NULL for all servers. */
+/* Returns the name of the server argument, or NULL for all.  Also wakes the workers. */
 static const char *
 server_to_control(FunctionCallInfo fcinfo)
 {
@@ -96,7 +99,7 @@ require(bool holds, const char *complaint)
 				errmsg("%s", complaint));
 }
 
-/* The capacity of the server in the first argument, whose budget is about to change. */
+/* Returns the capacity of the server argument, after making sure that it has a row. */
 static const char *
 capacity_to_budget(FunctionCallInfo fcinfo)
 {

@@ -1,6 +1,9 @@
 /*
  * health.c
- *	  table_health(), lakehouse_health() and tables().
+ *	  fabric.table_health(), lakehouse_health() and tables().
+ *
+ * Each takes either a lakehouse's name or a local folder. health/health.h does the
+ * judging; this file reads the arguments and returns the rows.
  */
 #include "postgres.h"
 
@@ -23,7 +26,7 @@ PG_FUNCTION_INFO_V1(pgf_sql_tables);
 /* The columns from "source" to "checked_at". */
 #define HEALTH_COLUMNS 14
 
-/* The second argument, or NULL if it is null.  "place" is the first. */
+/* Returns the "source" argument, or NULL.  "place" is the table, server or folder. */
 static const PgfHealthSource *
 source_argument(FunctionCallInfo fcinfo, const char *place)
 {
@@ -184,7 +187,7 @@ list_synced(void *argument)
 	list_sort(synced->by_label, compare_labels);
 }
 
-/* The endpoint's tables.  False if it is not in use, or does not answer. */
+/* Lists the endpoint's tables, sorted.  Returns false if it is unused or fails. */
 static bool
 find_synced(const PgfServer *server, List **by_label)
 {

@@ -28,7 +28,7 @@ vorder_argument(FunctionCallInfo fcinfo, int position)
 	return PG_GETARG_BOOL(position) ? PGF_VORDER_ON : PGF_VORDER_OFF;
 }
 
-/* Numbers become strings, since json-c would clip one that needs over 64 bits. */
+/* Reads "partitions".  Numbers become strings, since json-c clips them to 64 bits. */
 static const PgfJson *
 partitions_argument(FunctionCallInfo fcinfo, int position)
 {
@@ -106,7 +106,7 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 			return pgf_return_decision(fcinfo, "would_queue", decision.request.reason,
 									   -1);
 
-		/* Another session may have decided meanwhile, and on a different version. */
+		/* Another session may have queued a job meanwhile, so lock and look again. */
 		if (!pgf_try_lock_table(table))
 			return pgf_return_decision(
 				fcinfo, "skipped",
@@ -122,6 +122,7 @@ pgf_sql_maybe_optimize(PG_FUNCTION_ARGS)
 		live);
 }
 
+/* Describes the predicted effect.  Throws if the filter matches no partition. */
 static const char *
 expected_effect(const PgfTarget *target, const PgfRemedyOptions *options,
 				PgfRewriteMode mode)

@@ -32,7 +32,7 @@ typedef struct Listing
 	const PgfLogFile *unusable_checkpoint;
 } Listing;
 
-/* Passes exactly so many digits. Returns PGF_UNKNOWN for anything else. */
+/* Consumes exactly this many digits.  Returns PGF_UNKNOWN for anything else. */
 static int64_t
 take_number(const char **text, int digits)
 {
@@ -59,7 +59,7 @@ take_text(const char **text, const char *expected)
 	return true;
 }
 
-/* What follows "VERSION.checkpoint." in the three kinds of name. */
+/* Parses what follows "VERSION.checkpoint." in a classic, UUID or multi-part name. */
 static bool
 is_checkpoint_name(const char *rest, PgfLogFile *file)
 {
@@ -172,7 +172,10 @@ checkpoint_at(PgfLogFile *first, const PgfLogFile *end)
 	return set;
 }
 
-/* A writer may be at work on it, may have died, or may be cleaning it up. */
+/*
+ * Sets *complete if all parts exist and none is empty.  A checkpoint is incomplete
+ * while it is being written or cleaned up, or if its writer died.
+ */
 static bool
 check_complete(PgfLogFiles set, bool *complete, PgfReadError *error)
 {
@@ -188,6 +191,7 @@ check_complete(PgfLogFiles set, bool *complete, PgfReadError *error)
 	return true;
 }
 
+/* Keeps one complete checkpoint for each version that has any. */
 static bool
 find_checkpoints(Listing *listing, PgfReadError *error)
 {
@@ -219,6 +223,7 @@ find_checkpoints(Listing *listing, PgfReadError *error)
 	return true;
 }
 
+/* Fills in the public PgfDeltaLog.  Fails if there is no commit and no checkpoint. */
 static bool
 publish_versions(Listing *listing, PgfReadError *error)
 {

@@ -13,7 +13,10 @@ static const PgfDeltaActionKind single_kinds[] = {
 	PGF_ACTION_PROTOCOL, PGF_ACTION_METADATA, PGF_ACTION_DOMAIN};
 #define SINGLE_KINDS (sizeof(single_kinds) / sizeof(single_kinds[0]))
 
-/* Kept as text, so that a log with a schema in every commit holds only one. */
+/*
+ * A worker's newest table-wide action.  It is kept as text and parsed at the end, so
+ * that a log with a schema in every commit does not keep them all.
+ */
 typedef struct Candidate
 {
 	PgfArray json; /* empty while there is none */
@@ -69,7 +72,9 @@ note_change(Replay *replay, Worker *worker, const PgfDeltaFile *file,
 	return true;
 }
 
-/* A worker meets its batches in order, so what it meets last is its newest. */
+/*
+ * Keeps a table-wide action.  A worker reads batches in order, so the last is newest.
+ */
 static bool
 note_single(Worker *worker, size_t batch, const PgfDeltaAction *action,
 			PgfReadError *error)
@@ -136,6 +141,7 @@ read_batch(void *arg, size_t batch, int worker_number, PgfReadError *error)
 	return true;
 }
 
+/* Parses and adopts the newest action of one kind that any worker found. */
 static bool
 adopt_newest(Replay *replay, size_t kind, PgfReadError *error)
 {
@@ -176,7 +182,10 @@ slot_for(const PgfChanges *changes, PgfFileKey key)
 	return &changes->slots[index];
 }
 
-/* Lines of one commit have no order. If it adds and removes a key, the add holds. */
+/*
+ * Makes this the newest change of its key.  The lines of one commit have no order, so
+ * if a commit both adds and removes a key, the add wins.
+ */
 static void
 enter_change(PgfChanges *changes, PgfChange *change)
 {

@@ -7,7 +7,7 @@
  */
 #include "delta/snapshot/checkpoint.h"
 
-/* Loading a page checks too. */
+/* Loading a Parquet page also checks for a cancel. */
 #define ROWS_BETWEEN_CANCEL_CHECKS 64
 
 enum
@@ -66,6 +66,9 @@ static const struct
 						   PGF_FIELD_REST},
 };
 
+/*
+ * Finds the Parquet columns for the wanted fields.  The others stay NULL, and unread.
+ */
 static bool
 choose_columns(PgfSliceReader *reader, const PgfParquetField *action,
 			   PgfReadError *error)
@@ -175,6 +178,7 @@ read_identity(PgfSliceReader *reader)
 	return !row->failed && !pgf_changes_override(reader->changes, file);
 }
 
+/* Reads the row count and statistics, from stats_parsed or from the JSON in stats. */
 static void
 read_statistics(PgfSliceReader *reader)
 {

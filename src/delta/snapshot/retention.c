@@ -23,7 +23,7 @@ static const struct
 			 {"minute", 60000},		   {"second", 1000},	{"millisecond", 1},
 			 {"microsecond", 0.001}};
 
-/* Passes a word in any letter case, and the space after it. */
+/* Consumes a word in any letter case, and the spaces after it. */
 static bool
 take_word(const char **text, const char *word, bool may_be_plural)
 {
@@ -87,7 +87,10 @@ is_set_in_any_case(PgfDeltaMap properties, const char *key)
 	return false;
 }
 
-/* A key in another letter case shows a wish that Spark's default would override. */
+/*
+ * Leaves *duration alone if the property is unset.  A key in the wrong letter case is
+ * an error: Spark would ignore it, and use a default that the user did not intend.
+ */
 static bool
 read_duration(const PgfDeltaMetadata *metadata, const char *key, int64_t *duration,
 			  PgfReadError *error)
@@ -182,7 +185,9 @@ pgf_delta_commit_times(PgfDeltaSnapshot *snapshot, int64_t *times, PgfReadError 
 	if (!read_in_commit_times(snapshot, times, error))
 		return false;
 
-	/* Copying a table makes its older commits look newer than those. */
+	/*
+	 * Copying a table resets file times, so cap each time at that of the next commit.
+	 */
 	for (size_t i = count; i > 1; i--)
 		if (times[i - 2] > times[i - 1])
 			times[i - 2] = times[i - 1];

@@ -1,4 +1,6 @@
 
+-- Helpers for names and times, and the lock on a lakehouse table.
+
 -- Without DISTINCT, pg_write_all_data could change the catalog through it.
 CREATE VIEW fabric_private.this_database AS
 SELECT DISTINCT oid FROM pg_database WHERE datname = current_database();

@@ -1,4 +1,6 @@
 
+-- Assigning each listed table to the policy that governs it.
+
 -- An exact table name outranks an exact schema, then more letters, then a newer policy.
 CREATE FUNCTION fabric_private.winning_policy(
     lakehouse_id uuid, stored_schema text, relation_name text)
@@ -102,7 +104,7 @@ END
 $$;
 
 /*
- * Takes in a source's listing, a JSON array of listed_table.  Only that source's own tables
+ * Takes in a scope's listing, a JSON array of listed_table.  Only that scope's own tables
  * are retired, since another identity may see more, and only if the listing is whole and no
  * later one has overtaken it.
  */

@@ -1,4 +1,6 @@
 
+-- fabric.savings: estimated compute used, against optimizing every table nightly.
+
 -- An OPTIMIZE that finds nothing to do.  We never send one, so cannot time it, and err low.
 CREATE FUNCTION fabric_private.needless_command_time() RETURNS interval
     LANGUAGE sql IMMUTABLE RETURN interval '0.5 seconds';

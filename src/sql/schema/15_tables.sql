@@ -1,4 +1,6 @@
 
+-- The identity of this installation, and of each lakehouse table that it knows.
+
 /*
  * No table of ours has a foreign key: a parallel pg_restore loads an extension's tables in any
  * order, with their constraints already in place.  Rows that others refer to are never deleted,

@@ -1,5 +1,8 @@
 
--- A server as one role sees it: what the sweeper lists, and what fails as a whole.
+-- Policies, and the scopes in which the sweeper applies them.
+
+-- A server as one role sees it.  The sweeper lists a scope's tables together, and an
+-- error such as a failed login applies to the whole scope.
 CREATE TABLE fabric_private.sweep_scope (
     scope_id bigserial PRIMARY KEY,
     server_name text NOT NULL,
