@@ -163,18 +163,18 @@ pgf_table_health(const PgfTable *table, const PgfHealthSource *source)
 	return health;
 }
 
-typedef struct Inventory
+typedef struct TableList
 {
 	const PgfServer *server;
 	List *listed;
-} Inventory;
+} TableList;
 
 static void
 list_onelake(void *argument)
 {
-	Inventory *inventory = argument;
+	TableList *list = argument;
 
-	inventory->listed = pgf_onelake_list(inventory->server);
+	list->listed = pgf_onelake_list(list->server);
 }
 
 /*
@@ -185,11 +185,11 @@ list_onelake(void *argument)
 static List *
 tables_for_endpoint(const PgfServer *server)
 {
-	Inventory inventory = {server};
-	ErrorData *error = pgf_try(list_onelake, &inventory);
+	TableList list = {server};
+	ErrorData *error = pgf_try(list_onelake, &list);
 
 	if (error == NULL)
-		return inventory.listed;
+		return list.listed;
 	return lcons(pgf_unlisted_tables(server, "*", error), pgf_list_endpoint(server));
 }
 
@@ -222,27 +222,27 @@ without_bare_folders(const List *listed)
 	return tables;
 }
 
-typedef struct Survey
+typedef struct EndpointCall
 {
 	PgfHealthPrefetch *prefetch;
 	PgfListedTable *entry;
 	bool lacks_procedure;
-} Survey;
+} EndpointCall;
 
 static void
 ask_about_entry(void *argument)
 {
-	Survey *survey = argument;
-	PgfListedTable *entry = survey->entry;
+	EndpointCall *call = argument;
+	PgfListedTable *entry = call->entry;
 
 	entry->state = palloc(sizeof(PgfHealth));
-	survey->lacks_procedure =
-		!pgf_ask_endpoint(entry->table, survey->prefetch, entry->state);
+	call->lacks_procedure =
+		!pgf_ask_endpoint(entry->table, call->prefetch, entry->state);
 }
 
 /* Would every other table fail with this error too, perhaps after a long wait? */
 static bool
-concerns_all(const ErrorData *error)
+affects_all_tables(const ErrorData *error)
 {
 	return error->sqlerrcode == PGF_ERRCODE_UNREACHABLE ||
 		   ERRCODE_TO_CATEGORY(error->sqlerrcode) ==
@@ -257,7 +257,7 @@ static bool
 ask_about_all(const List *listed)
 {
 	List *tables = NIL;
-	Survey survey = {0};
+	EndpointCall call = {0};
 	ListCell *cell;
 
 	foreach (cell, listed)
@@ -267,19 +267,19 @@ ask_about_all(const List *listed)
 		if (entry->error == NULL)
 			tables = lappend(tables, unconstify(PgfTable *, entry->table));
 	}
-	survey.prefetch = pgf_health_prefetch_begin(tables);
+	call.prefetch = pgf_health_prefetch_begin(tables);
 
 	foreach (cell, listed)
 	{
-		PgfListedTable *entry = survey.entry = lfirst(cell);
+		PgfListedTable *entry = call.entry = lfirst(cell);
 
 		if (entry->error != NULL)
 			continue;
-		entry->error = pgf_try(ask_about_entry, &survey);
-		if (entry->error != NULL && concerns_all(entry->error))
+		entry->error = pgf_try(ask_about_entry, &call);
+		if (entry->error != NULL && affects_all_tables(entry->error))
 			ReThrowError(entry->error);
 	}
-	return !survey.lacks_procedure;
+	return !call.lacks_procedure;
 }
 
 static bool

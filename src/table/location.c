@@ -187,7 +187,7 @@ static Candidate
 find_server(const Location *location)
 {
 	Candidate found = {0};
-	const ErrorData *doubt = NULL;
+	const ErrorData *last_error = NULL;
 	ListCell *cell;
 
 	foreach (cell, pgf_usable_servers(GetUserId()))
@@ -201,7 +201,7 @@ find_server(const Location *location)
 			!may_be_same(location->lakehouse, options.lakehouse))
 			continue;
 		if ((error = pgf_try(examine, &candidate)) != NULL)
-			doubt = error;
+			last_error = error;
 		if (candidate.leads_there && found.leads_there)
 			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
 					errmsg("servers \"%s\" and \"%s\" both lead to \"%s\"",
@@ -216,8 +216,9 @@ find_server(const Location *location)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("no server that you may use is known to lead to \"%s\"",
 					   location->text),
-				doubt ? errdetail("One could not be asked: %s", pgf_error_text(doubt))
-					  : 0,
+				last_error ? errdetail("One could not be asked: %s",
+									   pgf_error_text(last_error))
+						   : 0,
 				errhint("It needs a server with the options workspace '%s' and "
 						"lakehouse '%s', and USAGE on that.",
 						location->workspace, location->lakehouse));

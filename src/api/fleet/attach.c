@@ -34,7 +34,7 @@ typedef struct Workspace
 
 /* Does a server option, which is a GUID or a name, refer to this item? */
 static bool
-means(const char *option, const char *id, const char *name)
+option_names_item(const char *option, const char *id, const char *name)
 {
 	const char *guid = pgf_guid(option);
 
@@ -54,8 +54,8 @@ existing_server(const Workspace *workspace, const char *id, const char *name)
 		PgfServer options = pgf_server_options(server);
 
 		if (options.folder == NULL &&
-			means(options.workspace, workspace->id, workspace->name) &&
-			means(options.lakehouse, id, name))
+			option_names_item(options.workspace, workspace->id, workspace->name) &&
+			option_names_item(options.lakehouse, id, name))
 			return server->servername;
 	}
 	return NULL;
