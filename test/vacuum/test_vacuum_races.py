@@ -99,6 +99,16 @@ def test_a_restore_just_before_the_end_is_seen_after_it(sales, fabric, table):
     assert left(table) == OLD[:10]
 
 
+def test_a_restore_that_overwrites_the_end_is_seen(sales, fabric, table):
+    """Spark's log store for local disks can do that."""
+    end = table.folder / f"_delta_log/{3:020}.json"
+    with stalled(fabric, sales, "GET", f"/{3:020}.json", when=lambda _: end.exists()) as job_id:
+        end.unlink()
+        commit(table, RESTORE, *map(add, OLD[:10]))
+    job_in_state(sales, job_id, "succeeded")
+    assert left(table) == OLD[:10]
+
+
 def test_files_that_cannot_be_undeleted_are_reported(sales, fabric, table):
     fabric.onelake.writes.soft_delete = False
     with at_commit(fabric, sales, 3) as job_id:

@@ -326,6 +326,7 @@ def test_pause_works_offline_and_survives_a_restart(fabric, lakehouse, make_clus
         job_in_state(db, job_id, "submitting")
 
 
+@pytest.mark.usefixtures("livy")
 def test_policy_compacts_then_vacuums_and_recomputes_in_one_session(fabric, lakehouse, sales):
     add_samples(lakehouse, "Customers")
     table = lakehouse.table_folder("Customers")

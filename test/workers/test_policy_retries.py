@@ -55,6 +55,7 @@ def clone(lakehouse):
     return folder
 
 
+@pytest.mark.usefixtures("livy")
 def test_lasting_refusal_raises_an_alert_until_its_hold_is_released(sales, table):
     hold_id = hold(sales)
     be_refused(sales, "audit")
@@ -71,6 +72,7 @@ def test_lasting_refusal_raises_an_alert_until_its_hold_is_released(sales, table
     wait_for(lambda: rows(sales, alerts) == [])
 
 
+@pytest.mark.usefixtures("livy")
 def test_long_refusal_is_tried_seldom_but_at_once_on_request(sales, lakehouse, table):
     copy = clone(lakehouse)
     be_refused(sales, "shallow clone")
@@ -83,6 +85,7 @@ def test_long_refusal_is_tried_seldom_but_at_once_on_request(sales, lakehouse, t
 
 
 @pytest.mark.parametrize(("lasted", "wait"), [("61 minutes", "61 minutes"), ("6 days", "7 hours")])
+@pytest.mark.usefixtures("livy")
 def test_dropped_clone_is_noticed(sales, lakehouse, table, lasted, wait):
     copy = clone(lakehouse)
     be_refused(sales, "shallow clone")
@@ -126,6 +129,7 @@ def test_failed_check_does_not_put_a_vacuum_off(sales, fabric, table):
     assert is_proposed(sales)
 
 
+@pytest.mark.usefixtures("livy")
 def test_vacuum_that_is_refused_as_a_job_is_tried_again(sales, fabric, lakehouse, table, no_jvm):
     sales.execute("SELECT fabric.set_policy('sales.dbo.t', vacuum => true)")
     wait_for(lambda: fabric.livy.sessions)

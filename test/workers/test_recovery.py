@@ -175,6 +175,7 @@ def policy_vacuum(fabric, lakehouse, connection):
     return scalar(connection, "SELECT job_id FROM fabric.jobs")
 
 
+@pytest.mark.usefixtures("livy")
 def test_request_that_joins_a_policys_job_outlives_the_policy(fabric, lakehouse, sales):
     job_id = policy_vacuum(fabric, lakehouse, sales)
     assert queue(sales, "vacuum('old')") == job_id
@@ -183,6 +184,7 @@ def test_request_that_joins_a_policys_job_outlives_the_policy(fabric, lakehouse,
     job_in_state(sales, job_id, "succeeded")
 
 
+@pytest.mark.usefixtures("livy")
 def test_nobody_else_can_make_a_policys_job_firm(fabric, lakehouse, sales, connect):
     job_id = policy_vacuum(fabric, lakehouse, sales)
     sales.execute("CREATE ROLE joiner LOGIN IN ROLE fabric_maintainer")
@@ -192,6 +194,7 @@ def test_nobody_else_can_make_a_policys_job_firm(fabric, lakehouse, sales, conne
     assert job(sales, job_id)["by_policy"]
 
 
+@pytest.mark.usefixtures("livy")
 def test_request_that_joins_during_the_check_is_not_called_needless(fabric, sales):
     with sales.transaction():
         job_id = queue(sales, "vacuum('a')")

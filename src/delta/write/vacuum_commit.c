@@ -143,6 +143,13 @@ look_for_news(PgfVacuumCommits *commits, bool *has_news, PgfReadError *error)
 	if (ok && !is_ours)
 		commits->watch.void_since = "the log no longer has the vacuum's first commit";
 	*has_news = is_ours && probes[1].exists;
+
+	/* On a local disk Spark can overwrite a commit, so our last one is read too. */
+	if (*has_news && strstr(probes[1].text.items, commits->end_id))
+	{
+		commits->watch.version++;
+		*has_news = false;
+	}
 	pgf_array_free(&probes[0].text);
 	pgf_array_free(&probes[1].text);
 	return ok;
@@ -155,11 +162,6 @@ pgf_vacuum_catch_up(PgfVacuumCommits *commits, PgfReadError *error)
 	bool has_news;
 	bool ok;
 
-	if (commits->end.version == commits->watch.version + 1)
-	{
-		commits->watch.version++;
-		return true;
-	}
 	if (!look_for_news(commits, &has_news, error))
 		return false;
 	if (!has_news)
