@@ -82,6 +82,17 @@ def test_named_files_exist(page):
             assert [*REPOSITORY.glob(f"src/**/{name}"), *REPOSITORY.glob(f"test/**/{name}")], name
 
 
+def test_pages_that_the_sources_name_exist():
+    named = {
+        path
+        for pattern in ("src/**/*.[ch]", "src/**/*.sql", "test/**/*.py", "bench/*.py")
+        for file in REPOSITORY.glob(pattern)
+        for path in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", file.read_text())
+    }
+    assert named
+    assert named - {path_of(page) for page in MANUAL} == set()
+
+
 def test_readme_lists_every_page():
     table = README.read_text().partition("## Documentation")[2]
     assert [path for path in map(path_of, MANUAL) if f"({path})" not in table] == []
@@ -157,7 +168,8 @@ def examples_lakehouse(fabric, samples):
 
 
 def run(db, statement):
-    assert "CREATE SERVER" not in statement, "it would lead away from the emulator"
+    is_remote = "CREATE SERVER" in statement and "OPTIONS (folder " not in statement
+    assert not is_remote, "it would lead away from the emulator"
     if "CALL fabric.wait" in statement:
         # A paused job would be awaited for ever.
         db.execute("SELECT fabric.cancel(job_id) FROM fabric.jobs WHERE finished_at IS NULL")
@@ -171,6 +183,11 @@ def run(db, statement):
 def test_examples_run(fabric, examples_lakehouse, sales, page):
     """A page's examples run in order. Those that are marked or have placeholders are parsed."""
     sales.execute("SELECT fabric.pause('sales')")
+    if page.name == "folder-servers.md":
+        shutil.copytree(
+            examples_lakehouse.table_folder("FactSales"), examples_lakehouse.table_folder("orders")
+        )
+        sales.execute("SELECT fabric.pause()")
     for marker, example in EXAMPLE.findall(page.read_text()):
         if marker or "'…'" in example:
             sales.execute(f"DO $example$ BEGIN RETURN; {example} END $example$")
