@@ -243,7 +243,6 @@ delete_all(void *arg)
 		run_batch(run, delete_batch);
 	}
 
-	/* Backwards, since a listing has a folder before those inside it. */
 	while (folders_left > 0)
 	{
 		if (!may_go_on(run, due))

@@ -88,7 +88,7 @@ def test_it_deletes_each_kind_of_file_and_records_itself(place):
     for name in (VECTOR_PATH, "orphan", "_hidden/old"):
         table.put(name, 20)
     table.put("in-flight", 6)
-    (place.folder / "x/y/z").mkdir(parents=True)
+    (place.folder / "x/y").mkdir(parents=True)
     (place.folder / "_empty").mkdir()
 
     job, gone = place.vacuum()
@@ -102,7 +102,7 @@ def test_it_deletes_each_kind_of_file_and_records_itself(place):
 
     # As in Spark, a folder that one vacuum empties goes with the next.
     left = {"_empty", "_hidden", "_hidden/old", "b", "in-flight"}
-    assert set(contents_of(place.folder)) == left | {"p=1", "ab", "_change_data"}
+    assert set(contents_of(place.folder)) == left | {"p=1", "ab", "_change_data", "x"}
     assert place.vacuum()[0]["outcome"] == "no_effect"
     assert set(contents_of(place.folder)) == left
 

@@ -110,7 +110,7 @@ typedef struct PgfVacuumSurvey
 
 	/* If exact. */
 	int64_t folder_count;	/* that were searched, with the table's own */
-	PgfArray empty_folders; /* of char *: those with no file at any depth */
+	PgfArray empty_folders; /* of char *: those with nothing in them */
 	int64_t lite_version;	/* the last commit that LITE has read, or PGF_UNKNOWN */
 } PgfVacuumSurvey;
 

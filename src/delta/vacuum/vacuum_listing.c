@@ -163,9 +163,9 @@ parent_of(PgfSlice path)
 	return path;
 }
 
-/* Marks every folder above a path.  Neighbours in a listing mostly share them. */
+/* Neighbours in a listing mostly share their folder. */
 static bool
-occupy_parents(Listing *listing, PgfSlice path, PgfReadError *error)
+occupy_parent(Listing *listing, PgfSlice path, PgfReadError *error)
 {
 	PgfSlice parent = parent_of(path);
 	PgfSlice last = listing->last_occupied;
@@ -177,9 +177,6 @@ occupy_parents(Listing *listing, PgfSlice path, PgfReadError *error)
 	if (!pgf_key_set_add(&listing->occupied, parent, &number, error))
 		return false;
 	listing->last_occupied = pgf_key_set_key(&listing->occupied, number);
-	for (parent = parent_of(parent); parent.length > 0; parent = parent_of(parent))
-		if (!pgf_key_set_add(&listing->occupied, parent, &number, error))
-			return false;
 	return true;
 }
 
@@ -204,9 +201,9 @@ visit_entry(void *arg, PgfStorageEntry *entry, PgfReadError *error)
 	uint32_t number;
 
 	if (listing->state->public.plan.exact &&
-		!(entry->is_folder && !is_hidden
-			  ? pgf_key_set_add(&listing->folders, path, &number, error)
-			  : occupy_parents(listing, path, error)))
+		(!occupy_parent(listing, path, error) ||
+		 (entry->is_folder && !is_hidden &&
+		  !pgf_key_set_add(&listing->folders, path, &number, error))))
 		return PGF_LIST_FAIL;
 	if (is_hidden)
 		return note_nested_log(listing->state, entry->path, error)
