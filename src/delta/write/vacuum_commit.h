@@ -48,6 +48,6 @@ extern bool pgf_vacuum_end(PgfVacuumCommits *commits, const PgfVacuumEnd *end,
 						   PgfReadError *error);
 
 /* Takes a PgfVacuumCommits. */
-extern void pgf_vacuum_commits_free(void *commits);
+extern void pgf_vacuum_commits_free(void *arg);
 
 #endif
