@@ -10,6 +10,7 @@
 #include "delta/write/writer_features.h"
 #include "engines/engines.h"
 #include "engines/native_write.h"
+#include "fabric/onelake/onelake.h"
 #include "fabric/rest/discovery.h"
 #include "pg/try.h"
 #include "planner/rewrite_risk.h"
@@ -54,7 +55,8 @@ probe_storage(const PgfTableLog *log, void *argument, PgfReadError *error)
 
 	probe->passed = pgf_storage_probe_create(log->storage, &probe->error);
 	*error = probe->error;
-	return probe->passed || pgf_is_for_spark(log->table, error);
+	return probe->passed || pgf_is_for_spark(log->table, error) ||
+		   pgf_onelake_is_unusable(error);
 }
 
 /*
@@ -75,6 +77,11 @@ probe_lakehouse(const PgfTable *table)
 	log = pgf_table_log_open_writable(table);
 	pgf_table_log_run(log, probe_storage, &probe);
 	pgf_table_log_close(log);
+
+	/* The DFS host has just listed the log.  The next job will probe again. */
+	if (!probe.passed && pgf_onelake_is_unusable(&probe.error))
+		return psprintf("OneLake's Blob host, %s, did not take a test file",
+						pgf_onelake_blob_url(table->server));
 	failure = probe.passed ? NULL : pgf_reason_for_spark(&probe.error);
 
 	/* A denial says nothing of the lakehouse, only of one identity and table. */

@@ -191,6 +191,26 @@ pgf_shortcut_target(const PgfTable *table)
 	return NULL;
 }
 
+const char *
+pgf_shortcut_inside(const PgfTable *table)
+{
+	const char *prefix;
+	ListCell *cell;
+
+	if (table->folder != NULL)
+		return NULL;
+	prefix =
+		psprintf("%s/", pgf_onelake_path(table->server, table->schema, table->name));
+	foreach (cell, known_shortcuts(table->server))
+	{
+		const Shortcut *shortcut = lfirst(cell);
+
+		if (strncmp(shortcut->path, prefix, strlen(prefix)) == 0)
+			return pstrdup(shortcut->path + strlen(prefix));
+	}
+	return NULL;
+}
+
 static bool
 probe_shortcut(PgfStorage *schema, void *arg, PgfReadError *error)
 {

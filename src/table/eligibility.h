@@ -34,6 +34,9 @@ extern bool pgf_read_table_kind(PgfStorage *storage, PgfTableKind *kind,
  */
 extern const char *pgf_shortcut_target(const PgfTable *table);
 
+/* From the same list: the path of a shortcut within the table's folder, or NULL. */
+extern const char *pgf_shortcut_inside(const PgfTable *table);
+
 /*
  * Why a lakehouse's table must never be maintained, or NULL if it may be: it is a
  * shortcut (as every mirrored table in a lakehouse is), an Iceberg table shown as

@@ -18,6 +18,7 @@
 #include "pg/wait.h"
 #include "planner/damage.h"
 #include "planner/rewrite_plan.h"
+#include "table/eligibility.h"
 #include "table/period.h"
 #include "table/spark.h"
 #include "vacuum/clones.h"
@@ -111,16 +112,20 @@ ask_for_runtime(void *arg)
 }
 
 /*
- * Runtime 1 has no LITE, and always spares a folder named "metadata".  If Fabric will
- * not say, we assume the newer runtime, which deletes more.
+ * Runtime 1 has no LITE, and always spares a folder named "metadata", where converters
+ * keep Iceberg's files.  If Fabric will not say, we must assume that Spark deletes the
+ * most, and must ourselves delete the least.
  */
 static bool
-has_old_runtime(const PgfTable *table)
+has_old_runtime(const PgfTable *table, bool if_unknown)
 {
 	Runtime runtime = {table->server};
 
-	return table->folder == NULL && pgf_try(ask_for_runtime, &runtime) == NULL &&
-		   runtime.version != NULL && strncmp(runtime.version, "1.", 2) == 0;
+	if (table->folder != NULL)
+		return false;
+	if (pgf_try(ask_for_runtime, &runtime) != NULL || runtime.version == NULL)
+		return if_unknown;
+	return strncmp(runtime.version, "1.", 2) == 0;
 }
 
 static void
@@ -133,7 +138,7 @@ spare_metadata_folders(const PgfVacuum *vacuum)
 	{
 		if (!pgf_path_has_name(pgf_slice(files[i].path), "metadata"))
 			continue;
-		if (!asked && !has_old_runtime(vacuum->table))
+		if (!asked && !has_old_runtime(vacuum->table, vacuum->survey->plan.exact))
 			return;
 		asked = files[i].spared = true;
 	}
@@ -167,7 +172,7 @@ survey(PgfVacuum *vacuum, PgfVacuumPlan plan, int64 last_start_ms)
 {
 	plan.location = vacuum->location;
 	plan.lite = vacuum->options.lite;
-	plan.lacks_lite = plan.lite && !plan.exact && has_old_runtime(vacuum->table);
+	plan.lacks_lite = plan.lite && !plan.exact && has_old_runtime(vacuum->table, false);
 	plan.now_ms = pgf_epoch_ms();
 	plan.cutoff_ms = plan.now_ms - vacuum->retention_ms;
 	plan.last_cutoff_ms = Max(plan.now_ms, last_start_ms) - vacuum->retention_ms;
@@ -286,6 +291,22 @@ path_blockers(const PgfVacuumSurvey *survey)
 	return blockers;
 }
 
+/* A listing shows a shortcut as a folder, and a delete in it reaches the target. */
+static List *
+shortcut_blockers(const PgfTable *table)
+{
+	const char *shortcut = pgf_shortcut_inside(table);
+
+	if (shortcut == NULL)
+		return NIL;
+	return pgf_add_blocker(
+		NIL, ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+		psprintf("its folder holds the shortcut \"%s\", whose target's files a vacuum "
+				 "would take for leftovers",
+				 shortcut),
+		"Move that shortcut elsewhere, or delete it.");
+}
+
 List *
 pgf_keep_or_block(PgfVacuum *vacuum, List *blockers, const char *who, const char *cause,
 				  const char *hint)
@@ -343,6 +364,7 @@ pgf_vacuum_blockers(PgfVacuum *vacuum, Oid role)
 	blockers = list_concat(blockers, pgf_hold_blockers(vacuum));
 	blockers = list_concat(blockers, window_blockers(vacuum));
 	blockers = list_concat(blockers, path_blockers(vacuum->survey));
+	blockers = list_concat(blockers, shortcut_blockers(vacuum->table));
 	return list_concat(blockers, pgf_clone_blockers(vacuum, role));
 }
 

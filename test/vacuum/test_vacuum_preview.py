@@ -7,6 +7,7 @@ import pytest
 
 from emulator.faults import Fault
 from support.cluster import rows, scalar
+from support.vacuum_calls import use_livy
 from support.written_tables import (
     RETENTION,
     VECTOR_ID,
@@ -85,6 +86,7 @@ def test_every_name_on_a_path_can_hide_it(sales, folder):
     ],
 )
 def test_the_metadata_folder_depends_on_the_runtime(sales, fabric, folder, formats, answer, goes):
+    use_livy(sales)
     table = WrittenTable(folder, {"delta.universalFormat.enabledFormats": formats}).commit(20)
     table.put("metadata/v1.json", 20)
     fabric.inject(Fault("GET", "/spark/settings", **answer))

@@ -69,6 +69,12 @@ extern PgfStorage *pgf_onelake_open_writable(const PgfServer *server, const char
 extern char *pgf_onelake_blob_url(const PgfServer *server);
 
 /*
+ * Did this failure come from a host that takes no such request, or cannot be
+ * reached?  A firewall may admit only the DFS host.  Does not throw.
+ */
+extern bool pgf_onelake_is_unusable(const PgfReadError *error);
+
+/*
  * Opens a folder of any workspace for reading.  "root" is a path in UTF-8 that starts
  * with an item's name or id.  It is not copied.
  */

@@ -182,6 +182,14 @@ pgf_onelake_fail(PgfOneLake *lake, PgfHttpRequest *request, const char *verb,
 }
 
 bool
+pgf_onelake_is_unusable(const PgfReadError *error)
+{
+	return error->kind == PGF_READ_STORAGE &&
+		   (error->code == NO_ANSWER || error->code == 400 || error->code == 404 ||
+			error->code == 405 || error->code == 501);
+}
+
+bool
 pgf_onelake_check(PgfOneLake *lake, PgfHttpRequest *request, const char *verb,
 				  const char *path, PgfReadError *error)
 {
