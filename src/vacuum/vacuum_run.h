@@ -26,6 +26,6 @@
  *	 "version"			 the newest commit that was seen
  *	 "is_checked"		 true if no commit up to VACUUM END needs a file that is gone
  */
-extern void pgf_run_vacuum(PgfVacuum *vacuum, PgfRun *run);
+extern void pgf_run_vacuum(PgfVacuum *vacuum, PgfRun *outcome);
 
 #endif
