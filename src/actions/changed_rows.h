@@ -1,8 +1,8 @@
 /*
  * changed_rows.h
- *	  The last line of defence: a rewrite must leave the number of live rows alone.
+ *	  Checking that a rewrite has left the number of live rows unchanged.
  *
- * If one does not, its job fails and the version before it is held.  Until a person
+ * If it has not, the job fails and the version before it is held.  Until a person
  * releases that hold, an alert is open and only an explicit request rewrites the table.
  * Results are palloc'd.  Everything can throw, and needs no transaction.
  */

@@ -1,6 +1,6 @@
 /*
  * item_engine.c
- *	  What the engines have in common that go through Fabric's job scheduler.
+ *	  Submitting, finding and polling jobs in Fabric's job scheduler.
  */
 #include "postgres.h"
 

@@ -51,7 +51,7 @@ extern bool pgf_delta_find_damage(PgfDeltaSnapshot *snapshot, const char *locati
 								  int64_t sound_checkpoint, PgfDamage *damage,
 								  PgfReadError *error);
 
-/* For use within delta/: compares the checkpoint with the commits. */
+/* Only the comparison of the checkpoint with the commits, which lists no data file. */
 extern bool pgf_compare_checkpoint(PgfDeltaSnapshot *snapshot, int64_t sound_checkpoint,
 								   PgfDamage *damage, PgfReadError *error);
 
