@@ -276,15 +276,12 @@ pgf_folder_finish_file(PgfNewFile *new_file, PgfReadError *error)
 												: PGF_CREATE_FAILED;
 	}
 
-	/*
-	 * Readers see the file from here on, so a failure leaves the outcome in doubt. The
-	 * file is synced again because ext4 without a journal keeps the link count there.
-	 */
+	/* Synced again, because ext4 without a journal keeps the link count in the file. */
 	if (pgf_folder_remove_checksum(file->parent, name) &&
 		fsync(file->descriptor) == 0 && sync_folder(file->parent))
 		return PGF_CREATE_DONE;
-	pgf_folder_failure("finish writing", new_file->path, errno, error);
-	return PGF_CREATE_UNKNOWN;
+	pgf_folder_failure("sync the newly created", new_file->path, errno, error);
+	return PGF_CREATE_NOT_DURABLE;
 }
 
 void

@@ -147,6 +147,9 @@ typedef enum PgfCreateOutcome
 	PGF_CREATE_TAKEN,  /* someone else has the name, and nothing was changed */
 	PGF_CREATE_FAILED, /* the file was not created, and never will be */
 
+	/* Readers see our file, but the disk failed, so a crash could lose it. */
+	PGF_CREATE_NOT_DURABLE,
+
 	/*
 	 * An answer was lost, or a wait was cancelled. The name may hold our file,
 	 * another writer's or nothing, and ours may still appear. Read it to find out;

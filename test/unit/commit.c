@@ -207,6 +207,22 @@ TEST(lost_answer_is_settled_by_the_id)
 	CHECK_COMMITS_AS(set_retention(), 1);
 }
 
+static PgfCreateOutcome
+fail_to_sync(PgfNewFile *file, PgfReadError *error)
+{
+	CHECK_INT(table.honest.finish(file, error), PGF_CREATE_DONE);
+	pgf_read_error_set(error, PGF_READ_STORAGE, "the disk failed");
+	return PGF_CREATE_NOT_DURABLE;
+}
+
+TEST(commit_that_is_not_durable_is_not_done)
+{
+	create_table(PLAIN_TABLE);
+	MISBEHAVE(fail_to_sync);
+	CHECK_ENDS(set_retention(), PGF_COMMIT_FAILED, PGF_READ_STORAGE, "disk failed");
+	CHECK_INT(count_log_files(), 2);
+}
+
 TEST(name_taken_by_our_own_request_is_no_conflict)
 {
 	create_table(PLAIN_TABLE);

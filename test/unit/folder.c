@@ -333,11 +333,11 @@ TEST(a_full_disk_changes_nothing)
 	}
 }
 
-TEST(a_visible_file_that_is_not_durable_is_unknown)
+TEST(a_visible_file_that_is_not_durable_is_reported)
 {
 	set_up("true");
 	folder_sync_error = EIO;
-	CHECK_INT(create(COMMIT, "x"), PGF_CREATE_UNKNOWN);
+	CHECK_INT(create(COMMIT, "x"), PGF_CREATE_NOT_DURABLE);
 	CHECK_INT(pgf_storage_fault(&unit_error), PGF_FAULT_OTHER);
 }
 

@@ -300,6 +300,11 @@ try_until_settled(Committer *committer, PgfReadError *error)
 				return true;
 			case PGF_CREATE_FAILED:
 				return false;
+			case PGF_CREATE_NOT_DURABLE:
+				/* Reading the commit back would succeed, and hide the disk's failure.
+				 */
+				committer->in_doubt = false;
+				return false;
 			case PGF_CREATE_UNKNOWN:
 				committer->lost_answers++;
 				committer->in_doubt = true;

@@ -36,7 +36,7 @@ typedef enum PgfCommitOutcome
 
 	/* The error is set for all the others. */
 	PGF_COMMIT_CONFLICT, /* another commit is in the way; plan again */
-	PGF_COMMIT_FAILED,	 /* this call added nothing to the log, and never will */
+	PGF_COMMIT_FAILED,	 /* nothing was added, or the disk failed to sync it */
 
 	/* It was sent, and the log could not be read afterwards. Repeat the request. */
 	PGF_COMMIT_UNKNOWN
