@@ -69,9 +69,12 @@ class Spark:
         self.spark = spark_session()
 
     def files(self, table):
+        # The session that is active on this thread may be an earlier test's, or none.
+        session = self.spark._jsparkSession
+        session.setActiveSession(session)
         logs = self.spark._jvm.org.apache.spark.sql.delta.DeltaLog
         logs.clearCache()
-        snapshot = logs.forTable(self.spark._jsparkSession, str(table)).unsafeVolatileSnapshot()
+        snapshot = logs.forTable(session, str(table)).unsafeVolatileSnapshot()
         return sorted((file.path(), file.size()) for file in snapshot.allFiles().collectAsList())
 
     def rows(self, table):

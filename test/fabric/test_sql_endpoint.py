@@ -383,7 +383,10 @@ class TestReuse:
             fabric.sql.script.add_fault(stage, "cut")
             fails(sales, "08006", "lost the connection")
             assert works(sales)
-        assert holdings() == before
+
+        # The backend may close idle files meanwhile. A leak at any stage would add three.
+        descriptors, threads = holdings()
+        assert (descriptors <= before[0], threads) == (True, before[1])
 
 
 class TestWaiting:
