@@ -3,7 +3,7 @@
  *	  The action "checkpoint", which spares readers the replay of a long log.
  *
  * An engine's result may be {"read_back": VERSION}, if it wrote that checkpoint and
- *then found it whole in the log.
+ * then found it whole in the log.
  */
 #include "postgres.h"
 
@@ -43,7 +43,8 @@ verify(const PgfJob *job, const PgfJson *result, PgfVerdict *verdict)
 	pgf_json_int64(pgf_json_member(job->before, "checkpoint"), &previous);
 	pgf_json_int64(pgf_json_member(job->before, "version"), &wanted);
 
-	/* An engine that has read its checkpoint back spares us another scan of the files.
+	/*
+	 * An engine that has read its checkpoint back spares us another scan of the files.
 	 */
 	if (pgf_json_int64(pgf_json_member(result, "read_back"), &newest) &&
 		newest == wanted)

@@ -95,7 +95,7 @@ prepare(const PgfJob *job, PgfCommand *command)
 		return;
 	command->before = pgf_target_json(&target);
 	if (target.layout != NULL)
-		plan = (job->conditional ? pgf_thrifty_plan : pgf_plan)(
+		plan = (job->conditional ? pgf_cost_effective_plan : pgf_plan)(
 			job->table, target.layout, &options, plan.mode);
 	if (target.layout != NULL && job->conditional &&
 		is_needless(&options, &plan.rewrite))

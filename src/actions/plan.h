@@ -20,7 +20,8 @@ typedef struct PgfRewriteWork
 	bool full;
 	PgfVorder asked_vorder;
 
-	/* What the new files get: as asked, else as the old ones; KEEP if that is unknown.
+	/*
+	 * What the new files get: as asked, else as the old ones; KEEP if that is unknown.
 	 */
 	PgfVorder vorder;
 } PgfRewriteWork;

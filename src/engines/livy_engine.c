@@ -20,7 +20,8 @@
 static const char *
 livy_warm_up(const PgfJob *job)
 {
-	/* This throws for a name that Spark cannot be given, before a session is paid for.
+	/*
+	 * This throws for a name that Spark cannot be given, before a session is paid for.
 	 */
 	pgf_spark_table(job->table);
 	return pgf_session_warm_up(job);

@@ -126,7 +126,7 @@ table_refusal(const PgfRequest *request, PgfWriteOperation operation)
 		return pgf_field(probe, "failure");
 
 	error = pgf_try(read_snapshot, &reading);
-	if (error != NULL && !pgf_log_is_closed_to_us(error))
+	if (error != NULL && !pgf_log_is_inaccessible(error))
 		ReThrowError(error);
 	if (error != NULL)
 		return error->message;

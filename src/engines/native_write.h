@@ -20,7 +20,8 @@ extern bool pgf_properties_were_set(const PgfJob *job);
 
 extern void pgf_run_checkpoint(const PgfJob *job, PgfRun *run);
 
-/* Has the log gained a checkpoint of the version that the job checked, or a later one?
+/*
+ * Has the log gained a checkpoint of the version that the job checked, or a later one?
  */
 extern bool pgf_checkpoint_was_written(const PgfJob *job);
 

@@ -116,7 +116,8 @@ add_parameter(PgfJsonWriter *parameters, const char *name, const char *value)
 	pgf_write_element(parameters, pgf_written_object(&parameter));
 }
 
-/* The request holds only data, so reviewing the notebook shows all the code that runs.
+/*
+ * The request holds only data, so reviewing the notebook shows all the code that runs.
  */
 static char *
 request_parameter(const PgfJob *job, const PgfCommand *command)

@@ -49,9 +49,8 @@ pgf_find_rewrite_risk(PgfFindings *findings)
 		pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,
 						psprintf("rewrites have been allowed, although %s",
 								 pgf_risk_blocker(risk)->cause),
-						pgf_acting_remedy(findings, "allow_rewrites",
-										  ", allow => false",
-										  "do not rewrite the table"));
+						pgf_remedy_call(findings, "allow_rewrites", ", allow => false",
+										"do not rewrite the table"));
 		return;
 	}
 	pgf_add_finding(findings, pgf_risk_name(risk), PGF_SEVERITY_NOTICE,

@@ -39,8 +39,8 @@ query(const PgfFindings *findings, const char *function, const char *arguments,
 }
 
 const char *
-pgf_acting_remedy(const PgfFindings *findings, const char *function,
-				  const char *arguments, const char *in_spark)
+pgf_remedy_call(const PgfFindings *findings, const char *function,
+				const char *arguments, const char *in_spark)
 {
 	if (findings->never_maintained != NULL)
 		return psprintf("-- for the table's owner, in Spark: %s", in_spark);
@@ -50,8 +50,7 @@ pgf_acting_remedy(const PgfFindings *findings, const char *function,
 }
 
 const char *
-pgf_reading_remedy(const PgfFindings *findings, const char *function,
-				   const char *clauses)
+pgf_remedy_query(const PgfFindings *findings, const char *function, const char *clauses)
 {
 	return query(findings, function, "", clauses);
 }

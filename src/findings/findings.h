@@ -58,12 +58,12 @@ extern PgfFinding *pgf_add_finding(PgfFindings *findings, const char *kind,
  * arguments such as ", x => 1".  If the call would be refused, returns an SQL comment
  * that recommends the Spark command "in_spark" instead.
  */
-extern const char *pgf_acting_remedy(const PgfFindings *findings, const char *function,
-									 const char *arguments, const char *in_spark);
+extern const char *pgf_remedy_call(const PgfFindings *findings, const char *function,
+								   const char *arguments, const char *in_spark);
 
 /* Returns a query of fabric.<function>, ending in "clauses", such as " WHERE x". */
-extern const char *pgf_reading_remedy(const PgfFindings *findings, const char *function,
-									  const char *clauses);
+extern const char *pgf_remedy_query(const PgfFindings *findings, const char *function,
+									const char *clauses);
 
 /* Each finder is declared here and listed in findings.c. */
 extern void pgf_find_damage_problems(PgfFindings *findings);

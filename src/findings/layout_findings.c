@@ -48,13 +48,13 @@ add_curable(PgfFindings *findings, const char *kind, PgfSeverity severity,
 	if (findings->no_rewrite != NULL)
 		remedy = psprintf("-- %s", findings->no_rewrite);
 	else if (plan->mode == PGF_REWRITE_PURGE)
-		remedy = pgf_acting_remedy(findings, "purge_deleted_rows", "",
-								   "REORG TABLE ... APPLY (PURGE)");
+		remedy = pgf_remedy_call(findings, "purge_deleted_rows", "",
+								 "REORG TABLE ... APPLY (PURGE)");
 	else if (plan->mode == PGF_REWRITE_FULL)
-		remedy = pgf_acting_remedy(findings, "optimize", ", full => true",
-								   "OPTIMIZE ... FULL");
+		remedy = pgf_remedy_call(findings, "optimize", ", full => true",
+								 "OPTIMIZE ... FULL");
 	else
-		remedy = pgf_acting_remedy(findings, "optimize", "", "OPTIMIZE");
+		remedy = pgf_remedy_call(findings, "optimize", "", "OPTIMIZE");
 	set_figures(pgf_add_finding(findings, kind, severity, detail, remedy), plan);
 }
 
@@ -86,9 +86,9 @@ find_deleted_rows(PgfFindings *findings)
 	remedy = pgf_deleted_rows_remedy(&findings->diagnosis, &no_options);
 	if (remedy.action == NULL)
 	{
-		pgf_add_finding(findings, "deleted_rows", severity, remedy.reason,
-						pgf_reading_remedy(findings, "table_files",
-										   " WHERE deleted_row_count > 0"));
+		pgf_add_finding(
+			findings, "deleted_rows", severity, remedy.reason,
+			pgf_remedy_query(findings, "table_files", " WHERE deleted_row_count > 0"));
 		return;
 	}
 	plan = plan_for(findings, is_anomaly ? remedy.plan.mode : PGF_REWRITE_PURGE);
@@ -108,7 +108,7 @@ find_small_files(PgfFindings *findings, const PgfRewritePlan *plan)
 	bool over_partitioned = is_anomaly && pgf_is_over_partitioned(diagnosis);
 	int64 saved = pgf_files_saved(&plan->rewrite);
 	const char *inspect =
-		pgf_reading_remedy(findings, "partition_health", " ORDER BY file_size_bytes");
+		pgf_remedy_query(findings, "partition_health", " ORDER BY file_size_bytes");
 
 	if (saved >= (is_anomaly ? 1 : PGF_MANY_FILES_SAVED))
 		add_curable(findings, "small_files",
@@ -154,8 +154,8 @@ find_overwrites(PgfFindings *findings)
 					 "the writer write fewer files, as with "
 					 "delta.autoOptimize.optimizeWrite",
 					 pgf_counted(count, "recent commit")),
-			pgf_reading_remedy(findings, "table_history",
-							   " LIMIT " CppAsString2(RECENT_COMMITS)));
+			pgf_remedy_query(findings, "table_history",
+							 " LIMIT " CppAsString2(RECENT_COMMITS)));
 }
 
 /*
@@ -208,7 +208,7 @@ find_missing_statistics(PgfFindings *findings, const PgfRewritePlan *plan)
 			psprintf("%s and OPTIMIZE would not cure: have the table's writer collect "
 					 "statistics",
 					 detail),
-			pgf_reading_remedy(findings, "table_files", " WHERE row_count IS NULL"));
+			pgf_remedy_query(findings, "table_files", " WHERE row_count IS NULL"));
 }
 
 static void
@@ -220,8 +220,8 @@ find_stale_checkpoint(PgfFindings *findings)
 		pgf_add_finding(findings, "stale_checkpoint", PGF_SEVERITY_WARNING,
 						psprintf("%s without a checkpoint, which every reader replays",
 								 pgf_counted(commits, "commit")),
-						pgf_acting_remedy(findings, "write_checkpoint", "",
-										  "DeltaLog.forTable(...).checkpoint()"));
+						pgf_remedy_call(findings, "write_checkpoint", "",
+										"DeltaLog.forTable(...).checkpoint()"));
 }
 
 void

@@ -13,7 +13,7 @@ static const char *
 setting_remedy(const PgfFindings *findings, const char *argument, const char *property,
 			   const char *value)
 {
-	return pgf_acting_remedy(
+	return pgf_remedy_call(
 		findings, "set_statistics", psprintf(", %s => %s", argument, value),
 		psprintf("ALTER TABLE ... SET TBLPROPERTIES ('%s' = '%s')", property, value));
 }
@@ -67,8 +67,8 @@ find_staleness(PgfFindings *findings)
 	if (is_fabrics && pgf_statistics_are_stale(findings->log, &request))
 		pgf_add_finding(
 			findings, "stale_statistics", PGF_SEVERITY_NOTICE, request.reason,
-			pgf_acting_remedy(findings, "recompute_statistics", "",
-							  "StatisticsStore.recomputeStatisticsWithCompaction"));
+			pgf_remedy_call(findings, "recompute_statistics", "",
+							"StatisticsStore.recomputeStatisticsWithCompaction"));
 }
 
 /*

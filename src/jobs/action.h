@@ -7,7 +7,7 @@
  * and _PG_init() registers it.  Lower layers name an action by its PgfJobKind.
  *
  * Workers call these functions outside any transaction, in a short-lived memory
- *context.
+ * context.
  */
 #ifndef PGF_ACTION_H
 #define PGF_ACTION_H

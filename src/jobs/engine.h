@@ -35,7 +35,8 @@ typedef enum PgfQueueScope
 /* How far an engine can be trusted to stay within a vacuum's proof. */
 typedef struct PgfVacuumGuarantees
 {
-	/* Just before deleting, it checks the table's id, its retention and the deadline.
+	/*
+	 * Just before deleting, it checks the table's id, its retention and the deadline.
 	 */
 	bool checks_at_start;
 
@@ -105,7 +106,8 @@ struct PgfEngine
 	/* Throws if a server with these options cannot use the engine.  May be NULL. */
 	void (*check_options)(const PgfServer *server);
 
-	/* Why it cannot carry out the request, or NULL.  May use the network, or be NULL.
+	/*
+	 * Why it cannot carry out the request, or NULL.  May use the network, or be NULL.
 	 */
 	const char *(*refusal)(const PgfRequest *request);
 

@@ -189,7 +189,8 @@ pgf_stored_server(const PgfRecord *record, Oid *role)
 	server = pgf_server_load(server_oid, *role);
 	pgf_transaction_end(began);
 
-	/* A worker must not wait long for one server.  It retries at the job's next step.
+	/*
+	 * A worker must not wait long for one server.  It retries at the job's next step.
 	 */
 	server->route.retry_timeout_ms =
 		Min(server->route.retry_timeout_ms, WORKER_RETRY_MS);

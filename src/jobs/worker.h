@@ -11,6 +11,8 @@
 
 #include "postmaster/bgworker.h"
 
+#include "datatype/timestamp.h"
+
 #include "pg/compat.h"
 
 /* The sweeper is a process of its own because FreeTDS blocks. */

@@ -252,7 +252,7 @@ decide_without_log(const PgfCheck *check, ErrorData *log_error)
 	PgfDecision decision;
 
 	/* The endpoint may still report a table that is dropped or corrupt. */
-	if (!check->asks_endpoint || !pgf_log_is_closed_to_us(log_error) ||
+	if (!check->asks_endpoint || !pgf_log_is_inaccessible(log_error) ||
 		pgf_damage_blockers(&check->damage) != NIL ||
 		!pgf_ask_endpoint(table, check->prefetch, &health))
 		ReThrowError(log_error);

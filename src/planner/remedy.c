@@ -137,7 +137,8 @@ rewrite_remedy(const PgfDiagnosis *diagnosis, const PgfRemedyOptions *options,
 		.action =
 			pgf_action_of(mode == PGF_REWRITE_PURGE ? PGF_JOB_PURGE : PGF_JOB_OPTIMIZE),
 		.options = *options,
-		.plan = pgf_thrifty_plan(diagnosis->table, diagnosis->layout, options, mode)};
+		.plan = pgf_cost_effective_plan(diagnosis->table, diagnosis->layout, options,
+										mode)};
 
 	if (mode == PGF_REWRITE_PURGE)
 		remedy.options.zorder_by = NIL;

@@ -119,8 +119,8 @@ is_worth_rewriting(const PgfRewritePlan *plan, const PgfFileGroup *partition,
 }
 
 PgfRewritePlan
-pgf_thrifty_plan(const PgfTable *table, const PgfLayout *layout,
-				 const PgfRemedyOptions *options, PgfRewriteMode mode)
+pgf_cost_effective_plan(const PgfTable *table, const PgfLayout *layout,
+						const PgfRemedyOptions *options, PgfRewriteMode mode)
 {
 	PgfFileSizes sizes = pgf_file_sizes(layout);
 	PgfRewritePlan plan = pgf_plan(table, layout, options, mode);

@@ -3,7 +3,8 @@
  *	  Planning one OPTIMIZE or REORG: which partitions it covers, and its effect.
  *
  * Read the table's files with pgf_read_layout().  Then call pgf_plan() for the command
- * as requested, or pgf_thrifty_plan() to leave out partitions that gain too little.
+ * as requested, or pgf_cost_effective_plan() to leave out partitions that gain too
+ *little.
  *
  * Results are palloc'd.  Every function can throw, and none needs a transaction.
  */
@@ -47,9 +48,10 @@ extern PgfRewritePlan pgf_plan(const PgfTable *table, const PgfLayout *layout,
  * Like pgf_plan(), but leaves out the partitions that gain too little for their cost,
  * provided that a filter can list the others.
  */
-extern PgfRewritePlan pgf_thrifty_plan(const PgfTable *table, const PgfLayout *layout,
-									   const PgfRemedyOptions *options,
-									   PgfRewriteMode mode);
+extern PgfRewritePlan pgf_cost_effective_plan(const PgfTable *table,
+											  const PgfLayout *layout,
+											  const PgfRemedyOptions *options,
+											  PgfRewriteMode mode);
 
 /* Returns the bytes rewritten, minus the worth in bytes of the files saved. */
 extern double pgf_net_cost(const PgfRewrite *rewrite, const PgfRemedyOptions *options);

@@ -133,7 +133,7 @@ pgf_allow_rewrites(const PgfTable *table, bool allow)
 	Assessment seen = {table};
 	ErrorData *error = allow ? pgf_try(assess, &seen) : NULL;
 
-	if (error != NULL && !pgf_log_is_closed_to_us(error))
+	if (error != NULL && !pgf_log_is_inaccessible(error))
 		ReThrowError(error);
 	if (error != NULL)
 		seen = (Assessment){table, NULL, PGF_RISK_UNREAD_LOG};
@@ -152,7 +152,7 @@ pgf_allow_rewrites(const PgfTable *table, bool allow)
 }
 
 bool
-pgf_log_is_closed_to_us(const ErrorData *error)
+pgf_log_is_inaccessible(const ErrorData *error)
 {
 	return !pgf_error_is_transient(error) &&
 		   error->sqlerrcode != ERRCODE_UNDEFINED_TABLE &&

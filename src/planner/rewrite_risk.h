@@ -35,7 +35,7 @@ extern PgfRewriteRisk pgf_find_risk(PgfTableLog *log, const PgfLayout *layout);
  * Does this error from reading a log amount to PGF_RISK_UNREAD_LOG? A transient error,
  * a missing table and a corrupt log do not, and cannot be accepted.
  */
-extern bool pgf_log_is_closed_to_us(const ErrorData *error);
+extern bool pgf_log_is_inaccessible(const ErrorData *error);
 
 /* The risk, or PGF_RISK_NONE if it was accepted.  The layout is NULL without a log. */
 extern PgfRewriteRisk pgf_unaccepted_risk(const PgfTable *table,

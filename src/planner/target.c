@@ -137,7 +137,7 @@ check_target(Reading *reading, void (*read)(void *), const PgfRemedyOptions *opt
 	target->log_error = pgf_try(read, reading);
 	if (target->log_error != NULL &&
 		(options->table_id != NULL || target->damage != NULL ||
-		 !pgf_log_is_closed_to_us(target->log_error)))
+		 !pgf_log_is_inaccessible(target->log_error)))
 		ReThrowError(target->log_error);
 	if (target->layout != NULL)
 		check_identity(reading->log, options->table_id);

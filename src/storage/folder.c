@@ -55,7 +55,8 @@ pgf_folder_failure(const char *verb, const char *path, int code, PgfReadError *e
 	return false;
 }
 
-/* Returns the open folder that is nearest to a path, and makes the path relative to it.
+/*
+ * Returns the open folder that is nearest to a path, and makes the path relative to it.
  */
 static int
 nearest_folder(const PgfFolder *folder, const char **path)

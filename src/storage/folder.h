@@ -42,7 +42,8 @@ pgf_base_name(const char *path)
 extern int pgf_folder_open_parent(const PgfFolder *folder, const char *path, bool make,
 								  PgfReadError *error);
 
-/* Creates a folder durably, unless it exists, and opens it. Sets errno, returning -1.
+/*
+ * Creates a folder durably, unless it exists, and opens it. Sets errno, returning -1.
  */
 extern int pgf_folder_make(int parent, const char *name);
 

@@ -295,7 +295,8 @@ check_source(Sources *sources, size_t number, const char *path)
 
 	if (source.location == NULL)
 	{
-		/* What a folder's clone cannot reach may still be on a server that we vacuum.
+		/*
+		 * What a folder's clone cannot reach may still be on a server that we vacuum.
 		 */
 		if (sources->clone->folder != NULL)
 			refuse_during_vacuum(&source);

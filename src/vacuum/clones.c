@@ -241,7 +241,7 @@ list_successors(void *argument)
 	const Place *lost = argument;
 	ListCell *cell;
 
-	foreach (cell, pgf_lakehouse_successors(lost->server))
+	foreach (cell, pgf_lakehouse_candidates(lost->server))
 	{
 		Place *place = palloc(sizeof(Place));
 

@@ -93,7 +93,8 @@ has_moved(const PgfServer *server, const PgfRecord *hold)
 								   pgf_field(hold, "relation_name"))};
 	ErrorData *error;
 
-	/* The hold may be in another server's folder, or in one that we can no longer read.
+	/*
+	 * The hold may be in another server's folder, or in one that we can no longer read.
 	 */
 	if (server->folder != NULL && namesake.table->path_in_root == NULL)
 		namesake.table =

@@ -134,7 +134,7 @@ ask_whether_deleted(void *argument)
 	Repeat *repeat = argument;
 	ListCell *cell;
 
-	foreach (cell, pgf_lakehouse_successors(repeat->server))
+	foreach (cell, pgf_lakehouse_candidates(repeat->server))
 		if (strcmp(((const PgfLakehouse *) lfirst(cell))->id,
 				   pgf_field(repeat->row, "lakehouse_id")) == 0)
 			return;

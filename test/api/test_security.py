@@ -260,7 +260,8 @@ def test_right_to_write_all_data_forges_no_owner(fabric, lakehouse, sales, user)
     writer = user("writer", "pg_read_all_data", "pg_write_all_data")
     forgeries = [
         "UPDATE fabric_private.job SET role_name = 'postgres'",
-        "INSERT INTO fabric_private.sweep_scope TABLE fabric_private.sweep_scope ON CONFLICT DO NOTHING",
+        "INSERT INTO fabric_private.sweep_scope TABLE fabric_private.sweep_scope"
+        " ON CONFLICT DO NOTHING",
     ]
     writable = """SELECT oid::regclass::text FROM pg_class
                   WHERE relnamespace::regnamespace::text IN ('fabric', 'fabric_private')

@@ -135,7 +135,7 @@ choose_recent(PgfLogFiles *files, int64_t since_ms, PgfReadError *error)
 	{
 		PgfLogFile *file = &files->files[files->count - 1 - count];
 
-		if (!pgf_log_describe((PgfLogFiles){file, 1}, error))
+		if (!pgf_log_stat_files((PgfLogFiles){file, 1}, error))
 			return false;
 		bytes +=
 			file->stored.entry.size < MAX_BYTES ? file->stored.entry.size : MAX_BYTES;
@@ -303,7 +303,7 @@ forget_if_replaced(PgfDeltaLog *log, PgfWriteHistory *history, PgfReadError *err
 {
 	PgfLogFiles last = pgf_log_commits(log, history->version, history->version);
 
-	if (!pgf_log_describe(last, error))
+	if (!pgf_log_stat_files(last, error))
 		return false;
 	if (history->version > log->latest_version ||
 		(last.count > 0 &&

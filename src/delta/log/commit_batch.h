@@ -23,7 +23,7 @@ typedef struct PgfCommitBatch
 } PgfCommitBatch;
 
 /*
- * Appends to an array of PgfCommitBatch.  Call pgf_log_describe() on the files first.
+ * Appends to an array of PgfCommitBatch.  Call pgf_log_stat_files() on the files first.
  */
 extern bool pgf_plan_batches(PgfLogFiles files, PgfArray *batches, PgfReadError *error);
 

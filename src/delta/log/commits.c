@@ -29,7 +29,7 @@ pgf_delta_commits_open(PgfDeltaLog *log, int64_t first, int64_t last, unsigned k
 	}
 	commits->reader.kinds = kinds;
 	commits->reader.fields = fields;
-	if (pgf_log_describe(files, error) &&
+	if (pgf_log_stat_files(files, error) &&
 		pgf_plan_batches(files, &commits->batches, error))
 		return commits;
 	pgf_delta_commits_close(commits);

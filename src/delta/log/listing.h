@@ -3,8 +3,8 @@
  *	  The files behind a PgfDeltaLog. For use within delta/.
  *
  * These functions look files up in the listing that pgf_delta_log_open() made, and
- * their results belong to the log.  Call pgf_log_describe() before using a file's size.
- * Nothing throws.
+ * their results belong to the log.  Call pgf_log_stat_files() before using a file's
+ *size. Nothing throws.
  */
 #ifndef PGF_DELTA_LISTING_H
 #define PGF_DELTA_LISTING_H
@@ -22,7 +22,7 @@ extern void pgf_log_path(char path[PGF_LOG_PATH_SIZE], int64_t version,
 
 typedef struct PgfLogFile
 {
-	PgfStoredFile stored; /* if local, sized by pgf_log_describe() */
+	PgfStoredFile stored; /* if local, sized by pgf_log_stat_files() */
 	int64_t version;
 	int64_t part; /* from 1; these two are 0 unless a checkpoint has parts */
 	int64_t parts;
@@ -55,6 +55,6 @@ extern PgfLogFiles pgf_log_sidecars(PgfDeltaLog *log);
 extern PgfLogFile *pgf_log_sidecar(PgfDeltaLog *log, PgfSlice name);
 
 /* Makes sure that the files have their sizes. */
-extern bool pgf_log_describe(PgfLogFiles files, PgfReadError *error);
+extern bool pgf_log_stat_files(PgfLogFiles files, PgfReadError *error);
 
 #endif

@@ -147,7 +147,7 @@ files_of(const PgfArray *list)
 }
 
 bool
-pgf_log_describe(PgfLogFiles files, PgfReadError *error)
+pgf_log_stat_files(PgfLogFiles files, PgfReadError *error)
 {
 	for (size_t i = 0; i < files.count; i++)
 	{
@@ -182,7 +182,7 @@ check_complete(PgfLogFiles set, bool *complete, PgfReadError *error)
 	*complete = false;
 	if (set.files->parts > (int64_t) set.count)
 		return true;
-	if (!pgf_log_describe(set, error))
+	if (!pgf_log_stat_files(set, error))
 		return error->kind == PGF_READ_NOT_FOUND;
 	for (size_t i = 0; i < set.count; i++)
 		if (set.files[i].stored.entry.size == 0)

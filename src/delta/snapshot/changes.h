@@ -54,7 +54,7 @@ typedef struct PgfChanges
 /*
  * Reads log files of consecutive versions, oldest first, and gives "state" their newest
  * table-wide actions.  The first file may be a JSON checkpoint.  The files must have
- * their sizes, from pgf_log_describe().
+ * their sizes, from pgf_log_stat_files().
  */
 extern bool pgf_changes_read(PgfChanges *changes, PgfLogFiles files,
 							 PgfTableState *state, PgfReadError *error);

@@ -55,7 +55,8 @@ pgf_row_kept_string(PgfCheckpointRow *row, int column)
 	return copy;
 }
 
-/* Reads row->keys, and returns room for as many items, or NULL for a null or a failure.
+/*
+ * Reads row->keys, and returns room for as many items, or NULL for a null or a failure.
  */
 static void *
 read_keys(PgfCheckpointRow *row, int column, size_t item_size)

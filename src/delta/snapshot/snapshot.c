@@ -52,7 +52,7 @@ find_commits(PgfDeltaLog *log, int64_t first, int64_t last, PgfLogFiles *commits
 		present++;
 	if (first + (int64_t) present <= last)
 		return missing_commit(log, first + (int64_t) present, last, error);
-	return pgf_log_describe(*commits, error);
+	return pgf_log_stat_files(*commits, error);
 }
 
 static void
@@ -76,7 +76,7 @@ choose_files(PgfReplay *replay, PgfReadError *error)
 	snapshot->checkpoint_version = parts.count > 0 ? parts.files->version : PGF_UNKNOWN;
 	if (!find_commits(log, snapshot->checkpoint_version + 1, snapshot->version,
 					  &commits, error) ||
-		(checksum && !pgf_log_describe((PgfLogFiles){checksum, 1}, error)))
+		(checksum && !pgf_log_stat_files((PgfLogFiles){checksum, 1}, error)))
 		return false;
 	if (checksum && checksum->stored.entry.size <= MOST_CHECKSUM_BYTES)
 		replay->checksum = *checksum;
@@ -198,7 +198,7 @@ open_sidecars(PgfReplay *replay, const PgfTableState *state, PgfReadError *error
 
 		if (!state->sidecars_used[i])
 			continue;
-		if (!pgf_log_describe(sidecar, error))
+		if (!pgf_log_stat_files(sidecar, error))
 			return false;
 		append_files(&replay->parquet_files, sidecar);
 	}

@@ -20,7 +20,8 @@
 /* It can hold a V2 checkpoint's table-wide actions and its list of sidecars. */
 #define MAX_LAST_CHECKPOINT_BYTES (PGF_MAX_ACTION_MIB * PGF_MIB)
 
-/* Starting a file makes its folders, which would bring back those of a dropped table.
+/*
+ * Starting a file makes its folders, which would bring back those of a dropped table.
  */
 static bool
 check_not_dropped(const PgfDeltaSnapshot *snapshot, PgfReadError *error)
@@ -130,7 +131,7 @@ compare_stored(const PgfCheckpointFile *file, PgfDeltaLog *log, int64_t version,
 		return pgf_read_fail(error, PGF_READ_STORAGE,
 							 "storage did not confirm the creation of \"%s\"",
 							 file->path);
-	return pgf_log_describe((PgfLogFiles){listed, 1}, error) &&
+	return pgf_log_stat_files((PgfLogFiles){listed, 1}, error) &&
 		   pgf_checkpoint_file_compare(file, &listed->stored, error);
 }
 

@@ -301,7 +301,8 @@ try_until_settled(Committer *committer, PgfReadError *error)
 			case PGF_CREATE_FAILED:
 				return false;
 			case PGF_CREATE_NOT_DURABLE:
-				/* Reading the commit back would succeed, and hide the disk's failure.
+				/*
+				 * Reading the commit back would succeed, and hide the disk's failure.
 				 */
 				committer->in_doubt = false;
 				return false;

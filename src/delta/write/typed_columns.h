@@ -1,7 +1,7 @@
 /*
  * typed_columns.h
  *	  A checkpoint's stats_parsed and partitionValues_parsed, for tables that ask for
- *them.
+ * them.
  *
  * They repeat an add's statistics and partition values in the table's own types. For
  * use within delta/write/. Nothing throws.

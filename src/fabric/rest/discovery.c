@@ -140,7 +140,7 @@ workspace_is_deleted(const PgfServer *server, const char *workspace_id)
 }
 
 List *
-pgf_lakehouse_successors(const PgfServer *server)
+pgf_lakehouse_candidates(const PgfServer *server)
 {
 	const char *purpose = "list the workspace's lakehouses";
 	const char *workspace_id = pgf_workspace_id(server, server->workspace);

@@ -44,7 +44,7 @@ extern PgfLakehouse *pgf_lakehouse(const PgfServer *server);
  * so all in the workspace are returned.  Returns NIL if Fabric shows it to be deleted.
  * Throws if Fabric does not say, as when the identity has lost its role.
  */
-extern List *pgf_lakehouse_successors(const PgfServer *server);
+extern List *pgf_lakehouse_candidates(const PgfServer *server);
 
 /*
  * Returns the id of the workspace's capacity.  A workspace without one can run nothing,
