@@ -4,7 +4,7 @@
  *
  * Read the table's writers with pgf_writers_read(), and pass them to
  * pgf_notice_stream() and then pgf_find_gap().  A log shows only finished writes, so
- *the answer is a forecast.
+ * the answer is a forecast.
  *
  * Normally the table must have been quiet for a while.  That rule is relaxed for
  * writers that never pause so long: a stream of blind appends is not waited for, and a
