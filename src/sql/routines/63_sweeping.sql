@@ -64,7 +64,9 @@ CREATE VIEW fabric_private.altered_scope AS
 SELECT s.scope_id, o.server_options
 FROM fabric_private.sweep_scope s
 JOIN pg_foreign_server f ON f.srvname = s.server_name
-CROSS JOIN hashtextextended(f.srvoptions::text COLLATE "C", 0) o (server_options)
+-- The order must not count, since pg_dump and pg_upgrade change it.
+CROSS JOIN LATERAL (SELECT bit_xor(hashtextextended(option COLLATE "C", 0))
+                    FROM unnest(f.srvoptions) option) o (server_options)
 WHERE s.server_options IS DISTINCT FROM o.server_options;
 
 /*
