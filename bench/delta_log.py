@@ -125,7 +125,7 @@ def build_floor(folder: Path) -> Path:
     sources = [
         "bench/decompression_floor.c",
         *(f"src/parquet/{name}.c" for name in ("footer", "page", "thrift")),
-        *(f"src/storage/{name}.c" for name in ("folder", "stored_file")),
+        *sorted(str(file) for file in REPOSITORY.glob("src/storage/*.c")),
         *(f"src/base/{name}.c" for name in ("arena", "parallel", "read_error", "thread")),
     ]
     libraries = ["-pthread", "-lsnappy", "-lzstd", "-lz"]
