@@ -6,11 +6,11 @@ import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from bench import make_log
+from bench.goals import goal, peak_mib
 from support.cluster import scalar
 from support.folder_servers import create_folder_server, hand_over
 from support.folders import public_folder
@@ -26,13 +26,6 @@ MEMORY_GOAL_MIB = 150
 
 Result = tuple[float, float]
 """Milliseconds, and the most MiB that one process had resident."""
-
-
-def peak_mib(pid: int) -> float:
-    """0 for a process that has ended."""
-    with suppress(OSError, IndexError):
-        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    return 0
 
 
 def time_ours(box: Sandbox, name: str) -> Result:
@@ -91,11 +84,6 @@ def best(label: str, table: Path, checkpoint: Callable[[], Result]) -> Result:
     milliseconds, memory = min(each for each, _ in results), max(each for _, each in results)
     print(f"{label:>24}{milliseconds:10.0f} ms{memory:7.0f} MiB{size:14,} bytes", flush=True)
     return milliseconds, memory
-
-
-def goal(text: str, is_met: bool) -> bool:
-    print(f"{'met' if is_met else 'MISSED'}: {text}")
-    return is_met
 
 
 def memory_goal(memory: float) -> bool:

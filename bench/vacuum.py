@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPSConnection
@@ -19,6 +19,7 @@ from urllib.parse import quote, urlsplit
 
 from bench import make_log
 from bench.delta_log import memory_mib
+from bench.goals import goal, peak_mib
 from emulator.spark import spark_session
 from support.cluster import REPOSITORY, rows, scalar
 from support.folder_servers import create_folder_server, hand_over
@@ -135,10 +136,6 @@ def write_table(box: Sandbox, folder: Path, *arguments: str) -> Table:
     return Table(folder, due, set(os.listdir(folder / "_delta_log")))
 
 
-def peak_mib(process: object) -> float:
-    return int(Path(f"/proc/{process}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def peak_of_jobs_mib(box: Sandbox, is_over: Callable[[], bool]) -> float:
     """A job's memory peaks with its survey, so sampling cannot miss that."""
     query = "SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'pg_fabric job%%'"
@@ -146,8 +143,7 @@ def peak_of_jobs_mib(box: Sandbox, is_over: Callable[[], bool]) -> float:
     with box.connect() as connection:
         while not is_over():
             for row in rows(connection, query):
-                with suppress(OSError, IndexError):  # it has just ended
-                    peak = max(peak, peak_mib(row["pid"]))
+                peak = max(peak, peak_mib(row["pid"]))
             time.sleep(0.03)
     return peak
 
@@ -195,7 +191,7 @@ def run_deltalake(uri: str, options: dict[str, str] | None, ca_file: str) -> tup
         delete = partial(delete_singly, url, options["azure_storage_token"])
         with ThreadPoolExecutor(PEER_THREADS) as pool:
             list(pool.map(delete, (paths[first::PEER_THREADS] for first in range(PEER_THREADS))))
-    return 1000 * (time.perf_counter() - started), peak_mib("self")
+    return 1000 * (time.perf_counter() - started), peak_mib(os.getpid())
 
 
 def time_deltalake(box: Sandbox, uri: str) -> tuple[float, float]:
@@ -309,11 +305,6 @@ def fleet_goals() -> list[bool]:
         goal(f"linear {name}: {after / before:.2f}x as long each", after <= GROWTH_GOAL * before)
         for name, before, after in zip(("checks", "jobs"), small, large, strict=True)
     ]
-
-
-def goal(text: str, is_met: bool) -> bool:
-    print(f"{'met' if is_met else 'MISSED'}: {text}")
-    return is_met
 
 
 def speed_goal(peer: str, ours: float, theirs: float) -> bool:
