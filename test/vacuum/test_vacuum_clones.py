@@ -27,16 +27,6 @@ def no_spark(fabric):
     fabric.livy.script.hold_start = True
 
 
-@pytest.fixture
-def folder(lakehouse):
-    return lakehouse.table_folder("t")
-
-
-@pytest.fixture
-def table(folder):
-    return overwritten(folder)
-
-
 def clone(folder, source, name="v0.parquet"):
     return WrittenTable(folder).commit(15, add("", path=f"{source}/{name}"))
 

@@ -25,11 +25,6 @@ OLD_RUNTIME = {"environment": {"runtimeVersion": "1.3"}}
 NEW_RUNTIME = {"environment": {"runtimeVersion": "2.0"}}
 
 
-@pytest.fixture
-def folder(lakehouse):
-    return lakehouse.table_folder("t")
-
-
 def doomed(db, table, arguments=""):
     found = rows(db, f"SELECT * FROM fabric.vacuum_dry_run(%s{arguments})", str(table))
     assert len({row["path"] for row in found}) == len(found)

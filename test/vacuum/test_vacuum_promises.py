@@ -34,17 +34,6 @@ def no_spark(fabric):
 
 
 @pytest.fixture
-def folder(lakehouse):
-    return lakehouse.table_folder("t")
-
-
-@pytest.fixture
-def table(folder):
-    """It dropped v0.parquet ten days ago."""
-    return overwritten(folder)
-
-
-@pytest.fixture
 def dropped(lakehouse, table):
     return f"{lakehouse.table_uri('t')}/v0.parquet"
 

@@ -33,16 +33,6 @@ def no_spark(fabric):
     fabric.livy.script.hold_start = True
 
 
-@pytest.fixture
-def folder(lakehouse):
-    return lakehouse.table_folder("t")
-
-
-@pytest.fixture
-def table(folder):
-    return overwritten(folder)
-
-
 def test_a_longer_retain_is_refused_even_with_force(sales, table):
     assert "keeps only 7 days" in refusal(sales, "vacuum('t', '30 days', force => true)")
     assert (
